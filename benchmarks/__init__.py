@@ -1,0 +1,1 @@
+"""Speed against peers. Each module runs with `python -m benchmarks.NAME`."""

@@ -1,0 +1,23 @@
+"""What all schemas share."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+
+Label = StrictInt | StrictStr
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Schema(BaseModel):
+    """Unknown fields and numbers that are not finite are refused. A docstring describes a field."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
+    )
+
+
+class Request(Schema):
+    """What every algorithm takes."""
+
+    time_limit: Annotated[float, Field(gt=0)] | None = None
+    """Seconds after which the work stops with an error."""

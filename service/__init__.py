@@ -1,0 +1,1 @@
+"""The web service: bytes in, a solver, bytes out."""

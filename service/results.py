@@ -1,0 +1,57 @@
+"""What every algorithm returns, and what every format, plot and stored file is made from.
+
+`fields` is a tree of dicts and lists in the shape of the JSON answer. Its leaves are JSON
+scalars, NumPy arrays, and the four wrappers below, which get their labels only when written.
+Numbers are in the user's sign, and one that is not finite is written as null.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from solvers.arrays import Choices, Flags, Floats
+from solvers.model import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class ByState:
+    """Written as `{state: number}`."""
+
+    array: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ByPair:
+    """Written as `{state: {action: number}}`."""
+
+    array: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ChosenActions:
+    """Written as `{state: action}`."""
+
+    array: Choices
+
+
+@dataclass(frozen=True, eq=False)
+class ActionSets:
+    """One flag a pair, written as `{state: [action, ...]}`."""
+
+    array: Flags
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    fields: dict[str, Any]
+    layout: Layout | None = None
+    # A tree like `fields` that is stored but not sent: what plots and `act` need besides.
+    hidden: dict[str, Any] = field(default_factory=dict)
+
+    def get(self, name: str) -> Any:
+        return self.fields.get(name, self.hidden.get(name))
+
+    def hiding(self, names: Collection[str]) -> "Result":
+        shown = {name: value for name, value in self.fields.items() if name not in names}
+        hidden = {name: value for name, value in self.fields.items() if name in names}
+        return Result(shown, self.layout, self.hidden | hidden)

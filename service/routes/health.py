@@ -1,0 +1,21 @@
+"""Whether the process lives, and whether it is ready for work."""
+
+from fastapi import APIRouter, Request
+
+from service.errors import Unavailable
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process lives."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def readiness(request: Request) -> dict[str, str]:
+    """No request will wait for a compiler."""
+    if not request.app.state.warming.done():
+        raise Unavailable("The kernels are being compiled. Try again shortly.")
+    return {"status": "ready"}

@@ -1,0 +1,55 @@
+"""The one stored format: a tree of JSON values and arrays, as a versioned npz file."""
+
+import json
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from service.errors import Conflict
+
+FORMAT_VERSION = 1
+
+_HEADER = "header"
+
+
+def write_tree(file: BinaryIO, tree: Any) -> None:
+    arrays: dict[str, Any] = {}
+
+    # Every dict and array is tagged, so no user's key can be mistaken for a tag.
+    def pack(node: Any) -> Any:
+        if isinstance(node, np.ndarray):
+            if node.dtype == object:
+                return {"objects": node.tolist()}
+            name = str(len(arrays))
+            arrays[name] = node
+            return {"array": name}
+        if isinstance(node, dict):
+            return {"dict": {key: pack(value) for key, value in node.items()}}
+        if isinstance(node, list | tuple):
+            return [pack(value) for value in node]
+        return node.item() if isinstance(node, np.generic) else node
+
+    header = json.dumps({"format_version": FORMAT_VERSION, "tree": pack(tree)})
+    arrays[_HEADER] = np.frombuffer(header.encode(), dtype=np.uint8)
+    np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_tree(file: BinaryIO) -> Any:
+    with np.load(file, allow_pickle=False) as arrays:
+        header = json.loads(arrays[_HEADER].tobytes())
+        if header["format_version"] > FORMAT_VERSION:
+            raise Conflict("A newer release stored this. Upgrade the service to open it.")
+
+        def unpack(node: Any) -> Any:
+            match node:
+                case {"objects": values}:
+                    return np.array(values, dtype=object)
+                case {"array": name}:
+                    return arrays[name]
+                case {"dict": items}:
+                    return {key: unpack(value) for key, value in items.items()}
+                case list():
+                    return [unpack(value) for value in node]
+            return node
+
+        return unpack(header["tree"])

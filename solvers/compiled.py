@@ -1,0 +1,145 @@
+"""How Python becomes machine code: the one place that configures Numba.
+
+A kernel's annotations are its signatures. So every kernel can be compiled ahead of the first
+request, and an array of another type is an error instead of a hidden wait for the compiler.
+"""
+
+import functools
+import hashlib
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    ParamSpec,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+import numba
+import numpy as np
+import platformdirs
+from numba import types
+from numba.core.sigutils import normalize_signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+CACHE_ROOT = Path(os.environ.get("MDP_KERNEL_CACHE") or platformdirs.user_cache_dir("mdp-service"))
+KERNELS: list["Kernel[..., Any]"] = []
+
+_SOURCES = Path(__file__).parent
+# The folders whose compiled code a folder's kernels may contain, besides its own and the top level.
+_INLINES_FROM = {
+    "functions": ("problems",),
+    "learning": ("functions", "problems"),
+    "approximate": ("functions", "problems", "learning"),
+}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_SCALARS = {
+    float: types.float64,
+    int: types.int64,
+    bool: types.boolean,
+    np.random.Generator: types.npy_rng,
+}
+_compiling = threading.RLock()
+
+
+class Kernel(Generic[P, R]):
+    """A compiled function that Python calls. It releases the GIL."""
+
+    def __init__(
+        self, function: Callable[P, R], accepts: Callable[..., bool] | None, options: dict[str, Any]
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self._accepts = accepts
+        self._options = options
+        self._dispatcher: Callable[P, R] | None = None
+        KERNELS.append(self)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return (self._dispatcher or self.compile())(*args, **kwargs)
+
+    def compile(self) -> Callable[P, R]:
+        """Compile every signature, or load it from the cache."""
+        with _compiling:
+            if self._dispatcher is None:
+                folder = Path(self.function.__code__.co_filename).parent
+                numba.config.CACHE_DIR = str(cache_folder(folder))
+                jit = numba.njit(self._signatures(), cache=True, **_OPTIONS, **self._options)
+                self._dispatcher = jit(self.function)
+            return self._dispatcher
+
+    def _signatures(self) -> list[tuple[Any, ...]]:
+        hints = get_type_hints(self.function, include_extras=True)
+        hints.pop("return", None)
+        return [
+            tuple(map(_numba_type, combination))
+            for combination in itertools.product(*map(_alternatives, hints.values()))
+            if self._accepts is None or self._accepts(**dict(zip(hints, combination, strict=True)))
+        ]
+
+
+def kernel(
+    *,
+    allocates: bool = False,
+    reorders_sums: bool = False,
+    accepts: Callable[..., bool] | None = None,
+) -> Callable[[Callable[P, R]], Kernel[P, R]]:
+    """Mark a function that Python calls; compiled code cannot call it.
+
+    A union in an annotation compiles one version for each member, and `accepts`, called with
+    the members by parameter name, drops the combinations that never occur.
+    """
+    return lambda function: Kernel(function, accepts, jit_options(allocates, reorders_sums))
+
+
+def inlined(
+    *, allocates: bool = False, reorders_sums: bool = False
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Mark a function that only compiled code calls."""
+    decorate: Callable[[Callable[P, R]], Callable[P, R]] = numba.njit(
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        **_OPTIONS,
+        **jit_options(allocates, reorders_sums),
+    )
+    return decorate
+
+
+def jit_options(allocates: bool = False, reorders_sums: bool = False) -> dict[str, Any]:
+    """Reference counts cost more than a learner's whole step, so they are off unless needed."""
+    return {"_nrt": allocates, "fastmath": {"reassoc", "contract"} if reorders_sums else False}
+
+
+@functools.cache
+def cache_folder(folder: Path) -> Path:
+    """Numba misses a change to a callee in another file, so the sources name the cache."""
+    folders = [_SOURCES, folder, *(_SOURCES / name for name in _INLINES_FROM.get(folder.name, ()))]
+    digest = hashlib.sha256(numba.__version__.encode())
+    for source in sorted({source for each in folders for source in each.glob("*.py")}):
+        digest.update(source.read_bytes())
+    return CACHE_ROOT / f"{folder.name}-{digest.hexdigest()[:16]}"
+
+
+def _alternatives(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        return normalize_signature(f"({get_args(hint)[1]},)")[0][0]
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    fields = get_type_hints(hint, include_extras=True).values()
+    return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)

@@ -1,0 +1,1 @@
+"""Exact methods on a known model, each with a proven error bound."""

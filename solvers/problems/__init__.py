@@ -1,0 +1,1 @@
+"""The built-in problems: finite examples as data, and simulators."""

@@ -1,0 +1,1 @@
+"""From labelled columns to the validated model."""
