@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from service.context import Services
 from service.errors import answer_errors_as_problems
-from service.routes import health
+from service.routes import examples, health
 from service.settings import Settings
 from service.storage.files import Files
 from service.warmup import warm_kernels
@@ -26,4 +26,5 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="mdp-service", lifespan=lifespan)
     answer_errors_as_problems(app)
     app.include_router(health.router)
+    app.include_router(examples.router)
     return app

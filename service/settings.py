@@ -19,6 +19,8 @@ class Settings(BaseSettings):
     """Where models, jobs and results are kept."""
     warm_up: bool = True
     """Compile every kernel at start. Off, each compiles on first use, which suits development."""
+    max_example_transitions: int = 50_000_000
+    """The most transitions that an example's parameters may ask for."""
 
     # Access
 

@@ -1,0 +1,52 @@
+"""Jack's car rental. A state is `cars at the first site * (max_cars + 1) + cars at the second`."""
+
+import numpy as np
+from scipy import special
+
+from solvers.arrays import Floats, Matrix
+from solvers.model import Model
+from solvers.problems.columns import broadcast_table
+from solvers.tables.build import build_model
+
+
+def car_rental(
+    max_cars: int,
+    max_move: int,
+    move_cost: float,
+    rental_reward: float,
+    requests: tuple[float, float],
+    returns: tuple[float, float],
+) -> Model:
+    side = max_cars + 1
+    evening_1, rented_1 = _day(max_cars, requests[0], returns[0])
+    evening_2, rented_2 = _day(max_cars, requests[1], returns[1])
+    cars_1, cars_2, move, next_1, next_2 = np.ogrid[
+        :side, :side, -max_move : max_move + 1, :side, :side
+    ]
+    possible = (move <= cars_1) & (-move <= cars_2)
+    morning_1, morning_2 = np.clip(cars_1 - move, 0, max_cars), np.clip(cars_2 + move, 0, max_cars)
+    table = broadcast_table(
+        cars_1 * side + cars_2,
+        move,
+        next_1 * side + next_2,
+        possible * evening_1[morning_1, next_1] * evening_2[morning_2, next_2],
+        rental_reward * (rented_1[morning_1] + rented_2[morning_2]) - move_cost * np.abs(move),
+    )
+    return build_model(table, 0.9, grid=(side, side))
+
+
+def _day(max_cars: int, requests: float, returns: float) -> tuple[Matrix, Floats]:
+    """By cars in the morning: the distribution of cars in the evening, and the mean rentals."""
+    left = np.zeros((max_cars + 1, max_cars + 1))
+    refilled = np.zeros_like(left)
+    for cars in range(max_cars + 1):
+        left[cars, : cars + 1] = _capped_poisson(requests, cars)[::-1]
+        refilled[cars, cars:] = _capped_poisson(returns, max_cars - cars)
+    counts = np.arange(max_cars + 1)
+    return left @ refilled, counts - left @ counts
+
+
+def _capped_poisson(mean: float, cap: int) -> Floats:
+    below = np.arange(cap)
+    chances = np.exp(special.xlogy(below, mean) - mean - special.gammaln(below + 1))
+    return np.append(chances, special.gammainc(cap, mean))

@@ -1,0 +1,62 @@
+"""Problems whose states lie in a row."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.model import Model
+from solvers.problems.columns import broadcast_table
+from solvers.tables.build import build_model
+from solvers.tables.table import Table
+
+
+def gambler(goal: int, heads: float) -> Model:
+    capital, stake, won = np.ogrid[1:goal, 1 : goal // 2 + 1, :2]
+    affordable = stake <= np.minimum(capital, goal - capital)
+    after = capital + np.where(won, stake, -stake)
+    chance = np.where(won, heads, 1 - heads) * affordable
+    table = broadcast_table(capital, stake, after, chance, after == goal)
+    ends = [end for end in (0, goal) if end in table.states.values]
+    return build_model(table, 1.0, terminal_states=ends)
+
+
+def three_state_chain() -> Model:
+    rows = [
+        ("s1", "left", "s1", 1, 1, True),
+        ("s1", "right", "s0", 1, 0, False),
+        ("s0", "left", "s1", 1, 0, False),
+        ("s0", "right", "s2", 1, 0, False),
+        ("s2", "left", "s0", 1, 0, False),
+        ("s2", "right", "s2", 1, 1, True),
+    ]
+    return build_model(Table.from_columns(*zip(*rows, strict=True)), 0.9)
+
+
+def chain_walk(states: int, success: float, rewards: Sequence[float] | None) -> Model:
+    if rewards is None:
+        rewards = [0, 1, 1, 0] if states == 4 else [1, *[0] * (states - 2), 1]
+    state, rightward, reversal = np.ogrid[1 : states + 1, :2, :2]
+    after = np.clip(state + np.where(rightward != reversal, 1, -1), 1, states)
+    chance = np.where(reversal, 1 - success, success)
+    pay = np.array(rewards)[state - 1]
+    table = broadcast_table(state, rightward, after, chance, pay, action_names=["left", "right"])
+    return build_model(table, 0.9)
+
+
+def random_walk(states: int) -> Model:
+    state = np.arange(1, states + 1)[:, None]
+    after = state + np.array([-1, 1])
+    pay = (after > states).astype(float) - (after == 0)
+    table = broadcast_table(state, 0, after, 0.5, pay, action_names=["step"])
+    return build_model(table, 1.0, terminal_states=[0, states + 1], start=(states + 1) // 2)
+
+
+def tsitsiklis_van_roy(epsilon: float) -> Model:
+    rows = [
+        (1, "go", 2, 1, 0, False),
+        (2, "go", 2, 1 - epsilon, 0, False),
+        (2, "go", 2, epsilon, 0, True),
+    ]
+    model = build_model(Table.from_columns(*zip(*rows, strict=True)), 0.99)
+    return replace(model, features=np.array([[1.0], [2.0]]))
