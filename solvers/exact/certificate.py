@@ -1,0 +1,87 @@
+"""The proven bounds for gamma < 1, and the default tolerance. docs/bounds.md has the proof."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import NO_PAIR, Floats
+from solvers.errors import NotConverged
+from solvers.exact.operators import Backup
+from solvers.model import Dynamics, Model
+
+ROUNDOFF = 2.0**-53  # the relative error of one float64 operation
+UNDERFLOW = 5e-324  # its absolute error, among the smallest numbers
+DEFAULT_TOLERANCE = 1e-6
+# Covers second-order terms, and the few roundings in working out a bound itself.
+MARGIN = 1 + 1e-5
+
+
+def tolerance_for(given: float | None, model: Model, largest_value: float, floor: float) -> float:
+    """The tolerance in force at any gamma, where rounding alone adds `floor` to the bound."""
+    if given is not None:
+        return given
+    usual = DEFAULT_TOLERANCE * min(1.0, model.largest_reward or 1.0)
+    # The iterates are rounded too, so a bound can be brought near its floor but not onto it.
+    return max(usual, min(2 * floor, DEFAULT_TOLERANCE * largest_value))
+
+
+def beyond_float64(tolerance: float, error_bound: float) -> NotConverged:
+    return NotConverged(
+        f"float64 arithmetic cannot prove a tolerance of {tolerance:.3g} on this model: the best "
+        f"bound is {error_bound:.3g}. Set tolerance above that, or lower gamma."
+    )
+
+
+class Certificate(NamedTuple):
+    """What one backup of v proves."""
+
+    given_bound: float  # on the error of v itself
+    backup_bound: float  # on the error of Tv
+    error_bound: float  # on the error of Tv + shift: the tightest of the three
+    shift: float
+    policy_loss_bound: float  # of the backup's greedy policy
+    floor: float  # the part of each error bound that is rounding
+
+    def centred(self, step: Backup) -> Floats:
+        """The values that `error_bound` is about."""
+        return np.where(step.policy == NO_PAIR, 0.0, step.values + self.shift)
+
+
+@dataclass(frozen=True)
+class Certifier:
+    """MacQueen's bounds: V* - Tv lies between c min(Tv - v) and c max(Tv - v).
+
+    Here c = gamma / (1 - gamma).
+    """
+
+    gamma: float
+    longest_pair: int
+    reward_error: float  # in a pair's expected reward
+
+    @classmethod
+    def of(cls, model: Model, gamma: float, chain: Dynamics | None = None) -> "Certifier":
+        """For backups on the model's dynamics, or on a `chain` that was made from them."""
+        longest = int(np.diff((chain or model.dynamics).row_start).max(initial=0))
+        averaged = model.row_reward is not None or chain is not None
+        return cls(gamma, longest, averaged * (2 * longest + 4) * ROUNDOFF * model.largest_reward)
+
+    def certify(self, step: Backup) -> Certificate:
+        horizon = 1 / (1 - self.gamma)
+        reach = self.gamma * horizon
+        shift = reach * (step.low + step.high) / 2
+        spread = reach * (step.high - step.low) / 2
+        floor = horizon * (self.backup_error(step.magnitude) + 8 * ROUNDOFF * abs(shift))
+        return Certificate(
+            given_bound=MARGIN * (horizon * step.change + floor),
+            backup_bound=MARGIN * (reach * step.change + floor),
+            error_bound=MARGIN * (spread + floor),
+            shift=shift,
+            policy_loss_bound=2 * MARGIN * (spread + floor),
+            floor=floor,
+        )
+
+    def backup_error(self, magnitude: float) -> float:
+        """The most that rounding, in the model's numbers and in a backup, moves Tv - v."""
+        operations = 2 * self.longest_pair + 12
+        return operations * (ROUNDOFF * magnitude + UNDERFLOW) + self.reward_error
