@@ -1,0 +1,23 @@
+"""A dataset as a storable tree."""
+
+from typing import Any
+
+from solvers.approximate.dataset import Dataset, LabelledStates, NumericStates
+from solvers.tables.labels import Labels
+
+
+def dataset_tree(dataset: Dataset) -> dict[str, Any]:
+    states = dict(vars(dataset.states))
+    if isinstance(dataset.states, LabelledStates):
+        states["labels"] = dataset.states.labels.values
+    return vars(dataset) | {"states": states, "actions": dataset.actions.values}
+
+
+def dataset_from_tree(tree: dict[str, Any]) -> Dataset:
+    stored = tree["states"]
+    states = (
+        LabelledStates(Labels(stored["labels"]), stored["before"], stored["after"])
+        if "labels" in stored
+        else NumericStates(tuple(stored["names"]), stored["before"], stored["after"])
+    )
+    return Dataset(**tree | {"states": states, "actions": Labels(tree["actions"])})

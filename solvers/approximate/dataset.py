@@ -1,0 +1,57 @@
+"""Logged experience: one row a step, in the order of the log."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.arrays import Flags, Floats, Indices, Integers, Matrix
+from solvers.tables.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledStates:
+    labels: Labels
+    before: Indices
+    after: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class NumericStates:
+    names: tuple[str, ...]  # one a feature
+    before: Matrix
+    after: Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    states: LabelledStates | NumericStates
+    actions: Labels
+    action: Indices
+    reward: Floats  # always maximised: costs are held negated
+    terminated: Flags  # where set, `states.after` means nothing
+    sign: float = 1.0
+    gamma: float | None = None
+    start: Floats | None = None  # a probability by labelled state
+    terminal: Flags | None = None  # by labelled state: those known to be worth 0
+    unseen_value: float | None = None  # signed like `reward`; None asks for the pessimistic one
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def take(self, rows: Integers) -> "Dataset":
+        before, after = self.states.before[rows], self.states.after[rows]
+        return replace(
+            self,
+            states=replace(self.states, before=before, after=after),  # type: ignore[arg-type]
+            action=self.action[rows],
+            reward=self.reward[rows],
+            terminated=self.terminated[rows],
+        )
+
+    @property
+    def followed(self) -> Flags:
+        """Whether the next row goes on from where each row arrives."""
+        same = self.states.after[:-1] == self.states.before[1:]
+        joined = same if same.ndim == 1 else same.all(axis=1)
+        flags: Flags = np.append(joined, False) & ~self.terminated
+        return flags
