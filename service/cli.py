@@ -5,6 +5,7 @@ import argparse
 import uvicorn
 
 from service.app import create_app
+from service.operations.logs import configure_logs
 from service.settings import Settings
 from service.warmup import warm_kernels
 
@@ -21,7 +22,15 @@ def main() -> None:
     options = {name: value for name, value in vars(parser.parse_args()).items() if value}
     command = options.pop("command")
     settings = Settings(**options)
+    configure_logs(settings.log_level)
     if command == "warm":
         warm_kernels()
     else:
-        uvicorn.run(create_app(settings), host=settings.host, port=settings.port, access_log=False)
+        uvicorn.run(
+            create_app(settings),
+            host=settings.host,
+            port=settings.port,
+            access_log=False,
+            log_config=None,
+            ws="none",
+        )

@@ -115,10 +115,6 @@ def answer_errors_as_problems(app: FastAPI) -> None:
         detail = f"{error.detail}: {request.method} {request.url.path}. /docs lists every route."
         return _response(_problem(kind, error.status_code, detail), error.headers)
 
-    @app.exception_handler(Exception)
-    async def unexpected(_: Request, error: Exception) -> Response:
-        return problem_response(Internal("The service failed; its log has the cause."))
-
 
 def _problem(kind: str, status: int, detail: str) -> dict[str, Any]:
     title = kind.replace("-", " ").capitalize()

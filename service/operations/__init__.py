@@ -1,0 +1,1 @@
+"""What surrounds every request: who may call, logs and metrics."""
