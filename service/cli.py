@@ -7,7 +7,7 @@ import uvicorn
 from service.app import create_app
 from service.operations.logs import configure_logs
 from service.settings import Settings
-from service.warmup import warm_kernels
+from service.warmup import fill_cache
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     settings = Settings(**options)
     configure_logs(settings.log_level)
     if command == "warm":
-        warm_kernels()
+        fill_cache()
     else:
         uvicorn.run(
             create_app(settings),

@@ -27,6 +27,7 @@ from typing import (
 import numba
 import numpy as np
 import platformdirs
+from filelock import FileLock
 from numba import types
 from numba.core.sigutils import normalize_signature
 
@@ -69,14 +70,21 @@ class Kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return (self._dispatcher or self.compile())(*args, **kwargs)
 
-    def compile(self) -> Callable[P, R]:
-        """Compile every signature, or load it from the cache."""
+    def compile(self, *, wait: bool = True) -> Callable[P, R]:
+        """Compile every signature, or load it from the cache.
+
+        Without `wait`, raise TimeoutError if another process is doing so right now.
+        """
         with _compiling:
             if self._dispatcher is None:
-                folder = Path(self.function.__code__.co_filename).parent
-                numba.config.CACHE_DIR = str(cache_folder(folder))
+                source = Path(self.function.__code__.co_filename)
+                cache = cache_folder(source.parent)
+                numba.config.CACHE_DIR = str(cache)
                 jit = numba.njit(self._signatures(), cache=True, **_OPTIONS, **self._options)
-                self._dispatcher = jit(self.function)
+                # Numba's cache takes no lock of its own.
+                lock = FileLock(cache / f"{source.stem}.{self.function.__name__}.lock")
+                with lock.acquire(blocking=wait, poll_interval=0.01):
+                    self._dispatcher = jit(self.function)
             return self._dispatcher
 
     def _signatures(self) -> list[tuple[Any, ...]]:
@@ -126,7 +134,7 @@ def jit_options(allocates: bool = False, reorders_sums: bool = False) -> dict[st
 def cache_folder(folder: Path) -> Path:
     """Numba misses a change to a callee in another file, so the sources name the cache."""
     folders = [_SOURCES, folder, *(_SOURCES / name for name in _INLINES_FROM.get(folder.name, ()))]
-    digest = hashlib.sha256(numba.__version__.encode())
+    digest = hashlib.sha256(f"{numba.__version__} {_SOURCES}".encode())
     for source in sorted({source for each in folders for source in each.glob("*.py")}):
         digest.update(source.read_bytes())
     return CACHE_ROOT / f"{folder.name}-{digest.hexdigest()[:16]}"
