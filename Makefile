@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BENCHMARKS ?= exact total_reward service jobs learning fitted client
+
+.PHONY: run test test-rest lint bench pins
+
+# ARGS go to the server, as in: make run ARGS="--port 9000"
+run: .venv/.runtime
+	$(BIN)/mdp-service warm
+	$(BIN)/mdp-service serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/mdp-service warm
+	$(BIN)/pytest -n 2 --dist loadfile -m "not (cluster or browser or slow)" $(ARGS)
+
+# The rest needs PostgreSQL, SeaweedFS and Chromium on PATH, and skips what it cannot find.
+test-rest: .venv/.dev
+	$(BIN)/pytest -m "cluster or browser or slow" $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/mdp-service warm
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+pins: .venv/.dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev --extra bench --extra postgres --extra s3 pyproject.toml -o constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: EXTRAS =
+.venv/.dev: EXTRAS = [dev,postgres,s3]
+.venv/.bench: EXTRAS = [dev,bench]
+.venv/.runtime .venv/.dev .venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.$(EXTRAS)'
+	touch $@
