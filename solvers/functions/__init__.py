@@ -1,0 +1,1 @@
+"""The classes of functions that stand in for a table of values."""

@@ -1,0 +1,88 @@
+"""The features of one input, compiled. Every linear class is one kind of `Basis`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import Floats, Indices, Matrix
+from solvers.compiled import inlined, kernel
+
+ONE_HOT, GIVEN, TILES, POLYNOMIAL, FOURIER, RADIAL = range(6)
+
+_JUST_UNDER_ONE = 1 - 1e-12
+
+
+class Basis(NamedTuple):
+    kind: int
+    width: int  # how many features there are
+    # An input x is seen as (x - low) * scale.
+    low: Floats
+    scale: Floats
+    # A row for each feature that can be non-zero at once: its offsets, degrees, frequencies
+    # or centre along each input.
+    shape: Matrix
+    tiles: float  # along an input
+    strides: Indices  # from one tile to the next along each input, and lastly between tilings
+    mask: int  # hashes tiles into `width` features where they are too many
+    mixing: Matrix  # if not empty, the features are the radial ones times this
+
+
+@inlined()
+def encode(basis: Basis, points: Matrix, row: int, index: Indices, value: Floats, at: int) -> None:
+    """Write the numbers and the values of a row's features from position `at`, before mixing."""
+    if basis.kind == TILES:
+        _find_tiles(basis, points, row, index, value, at)
+    elif basis.kind == ONE_HOT:
+        index[at], value[at] = row, 1.0
+    else:
+        for feature in range(len(basis.shape)):
+            index[at + feature] = feature
+            value[at + feature] = _dense_feature(basis, points, row, feature)
+
+
+@inlined()
+def _find_tiles(
+    basis: Basis, points: Matrix, row: int, index: Indices, value: Floats, at: int
+) -> None:
+    tilings, inputs = basis.shape.shape
+    for tiling in range(tilings):
+        tile = np.uint64(tiling) * basis.strides[inputs]
+        for i in range(inputs):
+            share = min(max((points[row, i] - basis.low[i]) * basis.scale[i], 0.0), _JUST_UNDER_ONE)
+            tile += np.uint64(int(share * basis.tiles + basis.shape[tiling, i])) * basis.strides[i]
+        place = np.uint64(at + tiling)
+        index[place], value[place] = tile & np.uint64(basis.mask), 1.0
+
+
+@inlined()
+def _dense_feature(basis: Basis, points: Matrix, row: int, feature: int) -> float:
+    if basis.kind == GIVEN:
+        return float(points[row, feature])
+    total, product = 0.0, 1.0
+    for i in range(len(basis.low)):
+        x, own = (points[row, i] - basis.low[i]) * basis.scale[i], basis.shape[feature, i]
+        if basis.kind == POLYNOMIAL:
+            product *= _chebyshev(int(own), 2 * x - 1)
+        elif basis.kind == FOURIER:
+            total += own * min(max(x, 0.0), 1.0)
+        else:
+            total += (x - own) ** 2
+    if basis.kind == POLYNOMIAL:
+        return product
+    return math.cos(math.pi * total) if basis.kind == FOURIER else math.exp(-0.5 * total)
+
+
+@inlined()
+def _chebyshev(degree: int, x: float) -> float:
+    """These span the same polynomials as the powers of x, and are far better conditioned."""
+    before, now = x, 1.0
+    for _ in range(degree):
+        before, now = now, 2 * x * now - before
+    return now
+
+
+@kernel()
+def encode_all(basis: Basis, points: Matrix, index: Indices, value: Floats) -> None:
+    for row in range(len(points)):
+        encode(basis, points, row, index, value, row * len(basis.shape))
