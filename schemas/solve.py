@@ -1,0 +1,112 @@
+"""Requests and answers of the exact methods."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from schemas.base import Label, Probability, Request, Schema
+from schemas.mdp import Mdp
+
+# Far enough below the largest float64 that sums of such numbers stay finite.
+Value = Annotated[float, Field(ge=-1e150, le=1e150)]
+Values = Value | dict[str, Value] | list[Value]
+Positive = Annotated[float, Field(gt=0, le=1e150)]
+Policy = Literal["uniform"] | dict[str, Label | dict[str, Probability] | None]
+Part = Literal["V", "Q", "policy", "optimal_actions", "trace", "stages"]
+Sweep = Literal["synchronous", "in-place"]
+
+
+class SolveRequest(Request):
+    """What every method on a known model takes."""
+
+    mdp: Mdp
+    tolerance: Positive | None = None
+    """The largest error in `V` to accept. By default 1e-6, scaled for tiny or huge rewards."""
+    max_iterations: Annotated[int, Field(ge=1, le=10**12)] | None = None
+    """Stop after this many iterations, converged or not."""
+    initial_values: Values | None = None
+    """Where to start: `{state: value}` (0 for the rest), a list in state order, or one number."""
+    include: list[Part] = Field(default=["V", "Q", "policy"])
+    """The tables to send. Only a finite horizon has `stages`."""
+
+
+class AutoRequest(SolveRequest):
+    """The service picks the method."""
+
+    initial_policy: dict[str, Label | None] | None = None
+    """`{state: action}` to start from. States may be left out."""
+
+
+class SweepRequest(SolveRequest):
+    """A method that can run as the textbook prints it."""
+
+    sweep: Sweep | None = None
+    """Plain sweeps with two arrays (`synchronous`) or one (`in-place`). Faster without."""
+    theta: Positive | None = None
+    """With `sweep`: sweep until no value changes by this much. By default, the tolerance."""
+
+    @model_validator(mode="after")
+    def _theta_needs_sweep(self) -> Self:
+        if self.theta is not None and self.sweep is None:
+            raise ValueError('theta needs sweep: add "sweep": "in-place" or "synchronous"')
+        return self
+
+
+class ValueIterationRequest(SweepRequest):
+    """Repeat the optimality backup."""
+
+
+class PolicyIterationRequest(SweepRequest, AutoRequest):
+    """Evaluate a policy, improve it, and repeat."""
+
+
+class ModifiedPolicyIterationRequest(AutoRequest):
+    """Improve the policy, evaluate it in part, and repeat."""
+
+    evaluation_sweeps: Annotated[int, Field(ge=0, le=10**9)] = 20
+    """Sweeps of the greedy policy after each optimality backup. 0 is value iteration."""
+
+
+class PolicyEvaluationRequest(SweepRequest):
+    """The values of a given policy."""
+
+    policy: Policy
+    """`"uniform"`, `{state: action}` or `{state: {action: probability}}`."""
+
+
+class TraceStep(Schema):
+    """One iteration. A long trace keeps the tables of its first steps only."""
+
+    iteration: int
+    change: float | None
+    """The largest change of any value."""
+    error_bound: float | None
+    V: dict[str, float | None] | None = None
+    policy: dict[str, Label | None] | None = None
+
+
+class SolveResponse(Schema):
+    """Values are in the model's own sign: rewards, or costs."""
+
+    algorithm: str
+    """The method that ran."""
+    V: dict[str, float] | None = None
+    Q: dict[str, dict[str, float]] | None = None
+    policy: dict[str, Label | None] | None = None
+    """Null in a terminal state."""
+    optimal_actions: dict[str, list[Label]] | None = None
+    """The actions whose `Q` ties with the best."""
+    converged: bool
+    """Whether `error_bound` is within `tolerance`."""
+    tolerance: float
+    error_bound: float | None
+    """A proven bound on the largest error in `V`, rounding included."""
+    policy_loss_bound: float | None
+    """A proven bound on what `policy` loses against the best policy, from any state."""
+    start_value: float | None
+    """The value at the model's `start`, if it has one."""
+    iterations: int
+    seconds: float
+    trace: list[TraceStep] | None = None
+    ignored_columns: list[str] | None = None
+    """The columns of an uploaded file that were not used."""
