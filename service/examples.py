@@ -11,7 +11,7 @@ from service.algorithms.base import Problem
 from service.errors import invalid_request
 from service.settings import Settings
 from solvers.errors import InvalidModel, TooLarge
-from solvers.problems import chains, grids
+from solvers.problems import chains, grids, simulators
 from solvers.problems.car_rental import car_rental
 
 
@@ -68,6 +68,14 @@ EXAMPLES = {
     ),
     "gridworld": Example(
         "Your own grid from a text map, with slip and wind.", grids.gridworld, parameters.Gridworld
+    ),
+    "mountain-car": Example(
+        "Rock an underpowered car up a hill, at a cost of 1 a step.",
+        simulators.mountain_car,
+        kind="simulator",
+    ),
+    "cart-pole": Example(
+        "Keep a pole upright on a cart, for 1 a step.", simulators.cart_pole, kind="simulator"
     ),
 }
 

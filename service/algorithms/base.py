@@ -10,11 +10,12 @@ from schemas.base import Request
 from service.results import Result
 from solvers.budget import Budget
 from solvers.model import Model
+from solvers.problems.simulators import Simulator
 
 R = TypeVar("R", bound=Request)
 
 # What a request's `mdp` or `dataset` stands for.
-Problem = Model
+Problem = Model | Simulator
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -67,7 +67,7 @@ def tiles(space: Space, tilings: int, count: int) -> Linear:
 def groups(space: Space, group: Indices) -> Linear:
     """Aggregation by each labelled state's group number."""
     count = int(group.max(initial=0)) + 1
-    numbered = space.at(group[:, None] + 0.5)
+    numbered = space.at(group.astype(np.float64)[:, None] + 0.5)
     return tiles(replace(numbered, low=np.zeros(1), high=np.full(1, float(count))), 1, count)
 
 

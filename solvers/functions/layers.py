@@ -30,14 +30,15 @@ class Layers(NamedTuple):
     decayed: Floats  # each of its decay rates to the power of the number of steps
 
 
-@inlined()
+# Views count as allocations to Numba.
+@inlined(allocates=True)
 def _matrix(flat: Floats, start: int, rows: int, columns: int) -> Matrix:
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 
-@inlined()
-def forward(net: Layers, weights: Floats, points: Matrix, rows: Indices, count: int) -> Matrix:
-    """The outputs for the first `count` of these rows of `points`, before `output_scale`."""
+@inlined(allocates=True)
+def forward(net: Layers, weights: Floats, points: Matrix, rows: Indices, count: int) -> int:
+    """Run the first `count` of these rows of `points`. Returns where the outputs start."""
     below = _matrix(net.activations, 0, count, net.sizes[0])
     for member in range(count):
         for i in range(len(net.centre)):
@@ -58,10 +59,10 @@ def forward(net: Layers, weights: Floats, points: Matrix, rows: Indices, count: 
                 total = above[member, unit] + bias[unit]
                 above[member, unit] = least if total < least else total
         used, below = used + above.size, above
-    return below
+    return used - below.size
 
 
-@inlined()
+@inlined(allocates=True)
 def differentiate(
     net: Layers, weights: Floats, count: int, columns: Indices, targets: Floats
 ) -> float:
@@ -117,11 +118,10 @@ def descend(net: Layers, weights: Floats, rate: float) -> None:
 
 
 @kernel()
-def predict_rows(net: Layers, weights: Floats, points: Matrix, rows: Indices, out: Matrix) -> None:
-    output = forward(net, weights, points, rows, len(rows))
-    for member in range(len(rows)):
-        for unit in range(out.shape[1]):
-            out[member, unit] = net.output_scale * output[member, unit]
+def predict_rows(net: Layers, weights: Floats, points: Matrix, rows: Indices, out: Floats) -> None:
+    start = forward(net, weights, points, rows, len(rows))
+    for i in range(len(rows) * net.sizes[-1]):
+        out[i] = net.output_scale * net.activations[start + i]
 
 
 @kernel()

@@ -121,7 +121,7 @@ class Network:
 
     def _outputs(self, layers: Layers, weights: Floats, states: States) -> Matrix:
         outputs = np.empty((len(states), self.outputs))
-        predict_rows(layers, weights, *self._rows(states), outputs)
+        predict_rows(layers, weights, *self._rows(states), outputs.ravel())
         return outputs
 
     def _rows(self, states: States) -> tuple[Matrix, Indices]:

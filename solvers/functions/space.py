@@ -82,12 +82,14 @@ class Space:
 
 def points_of(table: Matrix | None, states: States) -> Matrix:
     """The inputs of these states, from the table of labelled states' inputs if there is one."""
-    return np.require(states if table is None else table[states], np.float64, "CW")
+    points = states if table is None else table[states.astype(np.intp, copy=False)]
+    return np.require(points, np.float64, ["C", "W"])
 
 
 def pair_keys(states: States, actions: Indices) -> NDArray[np.uint64]:
     """Numbers that sort as pairs do."""
-    return states.astype(np.uint64) << np.uint64(32) | actions.astype(np.uint64)
+    keys: NDArray[np.uint64] = states.astype(np.uint64) << 32 | actions.astype(np.uint64)
+    return keys
 
 
 def _thinned(points: Matrix) -> Matrix:

@@ -1,0 +1,28 @@
+"""Asking a solved or learned policy what to do."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from schemas.base import Label, Schema
+from schemas.functions import Number
+
+State = Label | Number | list[Number] | dict[str, Number]
+
+
+class ActRequest(Schema):
+    states: Annotated[list[State], Field(max_length=100_000)]
+    """Labels or, where states are numeric, lists of numbers or `{input name: number}`."""
+    variant: Annotated[int, Field(ge=0)] | None = None
+    """Which of the `variants` acts, counting from 0. By default, `best_variant`."""
+
+
+class ActResponse(BaseModel, use_attribute_docstrings=True):
+    actions: list[Label | None]
+    """Null in a terminal state, and in one with no data."""
+    Q: list[dict[str, float | None]]
+    """Null for an action with no data, which is never chosen."""
+    unvisited: list[bool]
+    """Whether there is no data at all for each state."""
+    probabilities: list[dict[str, float | None]] | None = None
+    """Of a randomized policy, from which `actions` were drawn."""
