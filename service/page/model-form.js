@@ -1,0 +1,95 @@
+// The first step of the form: an example or a file, with its settings.
+
+import { FILE_TYPES, Refusal, fileType } from "./api.js";
+import { byId } from "./dom.js";
+import { makeFields, showFields, valuesOf } from "./fields.js";
+
+const FIRST_EXAMPLE = "cliff-walking";
+const FILE_SETTINGS = ["gamma", "objective", "terminal_states", "start", "normalize"];
+
+export class ModelForm {
+  file = null;
+
+  constructor(examples, mdpSchema) {
+    this.examples = examples;
+    this.mdpSchema = mdpSchema;
+    this.source = byId("request").elements.source;
+    this.fileFields = makeFields(mdpSchema, FILE_SETTINGS);
+    showFields(byId("file-fields"), this.fileFields);
+    byId("example").replaceChildren(...examples.map(({ name }) => new Option(name)));
+    byId("example").value = FIRST_EXAMPLE;
+    byId("example").onchange = () => this.showExample();
+    for (const radio of this.source) radio.onchange = () => this.showSource();
+    byId("file").onchange = ({ target }) => {
+      this.take(target.files[0]);
+      // Otherwise choosing the same file again, after editing it, would raise no event.
+      target.value = "";
+    };
+    this.acceptDrops();
+    this.showExample();
+    this.showSource();
+  }
+
+  get fromFile() {
+    return this.source.value === "file";
+  }
+
+  get fields() {
+    return this.fromFile ? this.fileFields : [...this.parameters, ...this.overrides];
+  }
+
+  // Either {name, file, settings} or {name, mdp}.
+  read() {
+    if (!this.fromFile) {
+      const name = byId("example").value;
+      const params = valuesOf(this.parameters);
+      const mdp = { example: name, ...(Object.keys(params).length && { params }), ...valuesOf(this.overrides) };
+      return { name, mdp };
+    }
+    if (!this.file) throw new Refusal("invalid-model", "Choose a file first.");
+    return { name: this.file.name, file: this.file, settings: valuesOf(this.fileFields) };
+  }
+
+  showSource() {
+    byId("from-example").hidden = this.fromFile;
+    byId("from-file").hidden = !this.fromFile;
+    byId("model-error").textContent = "";
+  }
+
+  showExample() {
+    const example = this.examples.find(({ name }) => name === byId("example").value);
+    byId("example-summary").textContent = example.summary;
+    this.parameters = makeFields(example.params);
+    this.overrides = makeFields(this.mdpSchema, ["gamma"]);
+    showFields(byId("example-fields"), [...this.parameters, ...this.overrides]);
+  }
+
+  take(file) {
+    if (!file) return;
+    this.source.value = "file";
+    this.showSource();
+    this.file = fileType(file) ? file : null;
+    byId("file-name").textContent = file.name;
+    if (!this.file) {
+      const endings = Object.keys(FILE_TYPES).map((ending) => `.${ending}`).join(", ");
+      byId("model-error").textContent = `${file.name} is not a type that can be read. Save it as one of ${endings}.`;
+    }
+  }
+
+  // The whole window takes a drop: a near miss would otherwise make the browser open the file.
+  acceptDrops() {
+    const carriesFile = (event) => event.dataTransfer.types.includes("Files");
+    addEventListener("dragover", (event) => {
+      if (!carriesFile(event)) return;
+      event.preventDefault();
+      document.body.classList.add("dragging");
+    });
+    addEventListener("dragleave", () => document.body.classList.remove("dragging"));
+    addEventListener("drop", (event) => {
+      if (!carriesFile(event)) return;
+      event.preventDefault();
+      document.body.classList.remove("dragging");
+      this.take(event.dataTransfer.files[0]);
+    });
+  }
+}
