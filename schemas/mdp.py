@@ -1,14 +1,48 @@
 """The `mdp` object."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from schemas.base import Label, Probability, Schema
 
+GridSide = Annotated[int, Field(ge=1, le=10**9)]
+
+
+class Transition(Schema):
+    """One outcome of an action. A further number may stand here if a constraint names it."""
+
+    state: Label
+    action: Label
+    next_state: Label
+    probability: Annotated[float, Field(ge=0)]
+    reward: float = 0
+    cost: float = 0
+    """In place of `reward`; the objective is then `min`."""
+    terminated: bool = False
+    """The reward is paid and nothing follows."""
+
+
+class TransitionColumns(Schema):
+    """The transitions as columns of equal length."""
+
+    state: list[Label]
+    action: list[Label]
+    next_state: list[Label]
+    probability: list[Annotated[float, Field(ge=0)]]
+    reward: list[float] | None = None
+    cost: list[float] | None = None
+    terminated: list[bool] | None = None
+
+
+Outcome = tuple[float, Label, float, bool]
+
 
 class Mdp(Schema):
-    """A Markov decision process. Its dynamics come in exactly one form."""
+    """A Markov decision process. Its dynamics come in exactly one form.
+
+    The forms are `transitions`, `P` with `R`, `gymnasium`, `id` and `example`.
+    """
 
     gamma: Probability | None = None
     """The discount. Every criterion but average reward needs it."""
@@ -20,12 +54,60 @@ class Mdp(Schema):
     """The first state, or a distribution over states."""
     normalize: bool = False
     """Rescale rows that do not sum to 1, such as counts."""
-    grid: tuple[PositiveInt, PositiveInt] | None = None
+    grid: tuple[GridSide, GridSide] | None = None
     """Rows and columns, where each state is `row * columns + column`."""
+    keep_columns: Annotated[list[str], Field(max_length=64)] = Field(default_factory=list)
+    """Further numeric columns for a stored model to keep, so that constraints can name them."""
 
+    # These four are described here, and read straight into arrays: a parsed request has none.
+    transitions: list[Transition] | TransitionColumns | None = None
+    """A list of rows, or an object of columns."""
+    P: list[list[list[float]]] | None = None
+    """Dense probabilities. A row of zeros marks an action as unavailable."""
+    R: list[float] | list[list[float | None]] | list[list[list[float | None]]] | None = None
+    """Rewards by state, by state and action (null: unavailable), or shaped like `P`."""
+    gymnasium: dict[str, dict[str, list[Outcome]]] | None = None
+    """`env.unwrapped.P`: probability, next state, reward and terminated, by state and action."""
+
+    layout: Literal["action,state,next", "state,action,next"] | None = None
+    """The axes of `P`: MDPtoolbox's or QuantEcon's. Required where the shape fits both."""
     id: str | None = None
     """A stored model."""
     example: str | None = None
     """A built-in problem from `GET /examples`."""
     params: dict[str, Any] = Field(default_factory=dict)
     """The example's parameters."""
+
+
+class FileOptions(Schema):
+    """How to read a file, in the query string."""
+
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark, for a file whose numbers do not show it."""
+    sheet: str | None = None
+    """The sheet of a workbook, where several hold a table."""
+
+
+class StoredModel(Schema):
+    id: str
+    """The same content always has the same id."""
+    states: int
+    actions: int
+    """The number of distinct action labels."""
+    transitions: int
+    """The number of rows."""
+    gamma: float | None
+    objective: Literal["max", "min"]
+    terminal_states: list[Label]
+    """The first thousand."""
+    columns: list[str]
+    """What a constraint can name."""
+    created_at: str
+    ignored_columns: list[str] = Field(default_factory=list)
+    """The columns of the uploaded file that were not read."""
+
+
+class StoredModels(Schema):
+    models: list[StoredModel]
+    next: str | None
+    """Pass this as `after` for the next page."""

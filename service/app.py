@@ -7,14 +7,19 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from service.admission import Lane
 from service.context import Services
 from service.errors import answer_errors_as_problems
+from service.formats.openapi import describe_request_bodies
+from service.models import Models
 from service.operations.access import Access
 from service.operations.keys import owners_by_key
 from service.operations.observer import Observer
-from service.routes import examples, health, metrics
+from service.routes import examples, health, metrics, models, solve
 from service.settings import Settings
+from service.storage.catalog import Cache, Catalog
 from service.storage.files import Files
+from service.uploads import Uploads
 from service.warmup import warm_kernels
 
 
@@ -22,7 +27,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         files = Files(str(settings.data_dir / "storage"))
-        app.state.services = Services(settings, files)
+        app.state.services = _services(settings, files)
         warm = asyncio.to_thread(warm_kernels) if settings.warm_up else asyncio.sleep(0)
         app.state.warming = asyncio.ensure_future(warm)
         yield
@@ -30,10 +35,26 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="mdp-service", lifespan=lifespan)
     answer_errors_as_problems(app)
     app.include_router(health.router)
+    app.include_router(solve.router)
+    app.include_router(models.router)
     app.include_router(examples.router)
     app.include_router(metrics.router)
+    describe_request_bodies(app)
     _surround(app, settings)
     return app
+
+
+def _services(settings: Settings, files: Files) -> Services:
+    cache = Cache(settings.cache_bytes)
+    return Services(
+        settings=settings,
+        files=files,
+        cache=cache,
+        models=Models(Catalog("model", files, cache), settings),
+        uploads=Uploads(settings),
+        solves=Lane("solves", settings.max_solves, settings.max_waiting_solves),
+        readers=Lane("uploads", settings.max_solves, settings.max_waiting_solves),
+    )
 
 
 def _surround(app: FastAPI, settings: Settings) -> None:

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 from fastapi import Request
 
+from service.admission import Lane
+from service.models import Models
 from service.settings import Settings
+from service.storage.catalog import Cache
 from service.storage.files import Files
+from service.uploads import Uploads
 
 # Whose things they are while no key is in use.
 LOCAL_OWNER = "local"
@@ -15,6 +19,11 @@ LOCAL_OWNER = "local"
 class Services:
     settings: Settings
     files: Files
+    cache: Cache
+    models: Models
+    uploads: Uploads
+    solves: Lane
+    readers: Lane  # for bodies that are stored or submitted, so that no solve holds them up
 
 
 def services(request: Request) -> Services:

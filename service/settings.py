@@ -4,8 +4,17 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from solvers.parallel import CORES
 
 
 def _split(given: Any) -> Any:
@@ -46,6 +55,34 @@ class Settings(BaseSettings):
     """Comma-separated sites, such as `https://example.org`, whose pages may call the service."""
 
     # Limits on a request
+    max_body_bytes: PositiveInt = 8 * 2**30
+    """The largest body."""
+    max_upload_bytes: PositiveInt = 16 * 2**30
+    """All bodies that are held at once, most of it on disk. Past it, an upload gets a 429."""
+    max_unpacked_bytes: PositiveInt = 8 * 2**30
+    """The most that an npz or Parquet file may unpack to. An xlsx file may have a sixteenth."""
+    max_unpack_ratio: PositiveInt = 200
+    """How many times its own size a file may unpack to, once that is over 256 MiB."""
+    max_transitions: Annotated[int, Field(gt=0, lt=2**31)] = 150_000_000
+    """The most rows of a model or a dataset."""
+    max_option_bytes: PositiveInt = 2**27
+    """The most JSON that a request may have besides its dynamics."""
+    max_nesting: Annotated[int, Field(ge=8, le=200)] = 32
+    """How deep JSON may nest."""
+    max_label_length: PositiveInt = 1000
+    """The most characters in a label."""
+    max_result_bytes: PositiveInt = 2**31
+    """The largest answer."""
+    max_solves: PositiveInt = max(2, CORES)
+    """How many solves run at once; by default one for each core, and at least two."""
+    max_waiting_solves: NonNegativeInt = 256
+    """How many more wait their turn. Past it, a solve gets a 429."""
+    default_time_limit: PositiveFloat = 60
+    """Seconds that a solve may take where the request gives no `time_limit`."""
+    max_time_limit: PositiveFloat = 3600
+    """The most seconds that a solve may take outside a job, whatever the request asks."""
+    cache_bytes: NonNegativeInt = 4 * 2**30
+    """The memory for stored models and datasets that are kept ready to use."""
 
     # Storage
 

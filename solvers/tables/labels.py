@@ -1,7 +1,7 @@
 """The user's names for states and actions, and their dense codes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ from solvers.arrays import Indices
 Label = int | str
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+# Work on Python objects goes in slices of this many, between which other threads get the GIL.
+_SLICE = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +31,144 @@ class Labels:
         label: Label = self.values.item(int(code))
         return label
 
+    def __iter__(self) -> Iterator[Label]:
+        for start in range(0, len(self), _SLICE):
+            yield from self.values[start : start + _SLICE].tolist()
+
     def code(self, label: Label) -> int | None:
-        return self._codes.get(str(label))
+        if self.values.dtype == object:
+            return self._codes.get(str(label))
+        if isinstance(label, str):
+            if len(label) > 20 or not _INTEGER.fullmatch(label):
+                return None
+            label = int(label)
+        if not len(self) or not self.values.item(0) <= label <= self.values.item(-1):
+            return None
+        first = self.values.item(0)
+        gapless = self.values.item(-1) - first == len(self) - 1
+        code = int(label - first if gapless else self.values.searchsorted(label))
+        return code if self.values.item(code) == label else None
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {str(label): code for code, label in enumerate(self.values.tolist())}
+        return {str(label): code for code, label in enumerate(self)}
 
 
-def encode(column: Sequence[Label] | NDArray[Any]) -> tuple[Labels, Indices]:
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column of labels, as positions in `values`. A value may be repeated or unused."""
+
+    values: Sequence[Label]
+    codes: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+LabelColumn = Sequence[Label] | NDArray[Any] | Coded
+
+
+def encode(column: LabelColumn) -> tuple[Labels, Indices]:
     """Number the labels: in numeric order where all are integers, else by first appearance."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
-        distinct, codes = np.unique(column, return_inverse=True)
-        return Labels(distinct.astype(np.int64)), codes.astype(np.uint32)
-    given: dict[str, Label] = {}
-    for label in column.tolist() if isinstance(column, np.ndarray) else column:
-        given.setdefault(str(label), label)
-    names = sorted(given, key=int) if all(map(_INTEGER.fullmatch, given)) else list(given)
-    code_of = {name: code for code, name in enumerate(names)}
-    values = [given[name] for name in names]
-    fits = all(isinstance(value, int) and abs(value) < 2**63 for value in values)
-    labels = Labels(np.array(values, dtype=np.int64 if fits else object))
-    return labels, np.array([code_of[str(label)] for label in column], dtype=np.uint32)
+    labels, (codes,) = encode_together(column)
+    return labels, codes
+
+
+def encode_together(*columns: LabelColumn) -> tuple[Labels, list[Indices]]:
+    """Number the labels of several columns of one length, as if they were read row by row."""
+    integers = [column for column in columns if isinstance(column, np.ndarray) and _fits(column)]
+    if len(integers) == len(columns):
+        return _encode_integers(integers)
+    return _encode_any([_coded(column) for column in columns])
+
+
+def _fits(column: NDArray[Any]) -> bool:
+    if column.dtype == np.uint64:
+        return bool(column.max(initial=0) < 2**63)
+    return column.dtype.kind in "iu"
+
+
+def _encode_integers(columns: list[NDArray[Any]]) -> tuple[Labels, list[Indices]]:
+    rows = len(columns[0])
+    low = min(int(column.min()) for column in columns) if rows else 0
+    high = max(int(column.max()) for column in columns) if rows else 0
+    if high - low > 4 * rows + 1000 or high - low >= 2**32:
+        wide = [column.astype(np.int64, copy=False) for column in columns]
+        values = _distinct(np.concatenate([_distinct(column) for column in wide]))
+        return Labels(values), [values.searchsorted(column).astype(np.uint32) for column in wide]
+    # Differences are right modulo 2**32, which is all that a range this narrow needs.
+    offsets = [column.astype(np.uint32) for column in columns]
+    present = np.zeros(high - low + 1, np.bool_)
+    for column in offsets:
+        if low:
+            column -= np.uint32(low % 2**32)
+        present[column] = True
+    values = present.nonzero()[0]
+    if len(values) < len(present):
+        code = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
+        offsets = [code[column] for column in offsets]
+    return Labels(values + low), offsets
+
+
+def _distinct(column: NDArray[Any]) -> NDArray[Any]:
+    ordered = np.sort(column)
+    distinct: NDArray[Any] = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return distinct
+
+
+def _coded(column: LabelColumn) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, np.ndarray) and _fits(column):
+        labels, (codes,) = _encode_integers([column])
+        return Coded(list(labels), codes)
+    given = column.tolist() if isinstance(column, np.ndarray) else column
+    position: dict[Label, int] = {}
+    positions = [position.setdefault(label, len(position)) for label in given]
+    return Coded(list(position), np.array(positions, dtype=np.uint32))
+
+
+def _encode_any(columns: list[Coded]) -> tuple[Labels, list[Indices]]:
+    values = [value for column in columns for value in column.values]
+    first_seen = np.concatenate(
+        [_first_rows(column) * len(columns) + place for place, column in enumerate(columns)]
+    )
+    used = first_seen.argsort()[: np.count_nonzero(first_seen < len(columns[0]) * len(columns))]
+
+    code_of: dict[str, int] = {}
+    given: list[Label] = []
+    codes = np.zeros(len(values), np.uint32)
+    for position in map(int, used):
+        value = values[position]
+        codes[position] = code = code_of.setdefault(str(value), len(given))
+        if code == len(given):
+            given.append(value)
+    labels = _objects(given)
+    if all(len(name) < 4000 and _INTEGER.fullmatch(name) for name in code_of):
+        numbers = _objects([int(name) for name in code_of])
+        if all(-(2**63) <= number < 2**63 for number in numbers):
+            numbers = numbers.astype(np.int64)
+        order = numbers.argsort()
+        labels = (labels if any(isinstance(label, str) for label in given) else numbers)[order]
+        codes = order.argsort().astype(np.uint32)[codes]
+    ends = np.cumsum([len(column.values) for column in columns])
+    return Labels(labels), [
+        codes[end - len(column.values) : end][column.codes]
+        for column, end in zip(columns, ends, strict=True)
+    ]
+
+
+def _first_rows(column: Coded) -> NDArray[np.int64]:
+    """Where each value is first used; an unused one, after the last row."""
+    first = np.full(len(column.values), len(column))
+    for start in range(0, len(column), 8 * _SLICE):
+        codes = column.codes[start : start + 8 * _SLICE]
+        np.minimum.at(first, codes, np.arange(start, start + len(codes)))
+    return first
+
+
+def _objects(labels: Sequence[Label]) -> NDArray[Any]:
+    array = np.empty(len(labels), dtype=object)
+    for start in range(0, len(labels), _SLICE):
+        array[start : start + _SLICE] = labels[start : start + _SLICE]
+    return array

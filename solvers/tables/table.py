@@ -1,16 +1,16 @@
 """The columns that every input form becomes, before validation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from solvers.arrays import Flags, Floats, Indices
-from solvers.tables.labels import Label, Labels, encode
+from solvers.tables.labels import LabelColumn, Labels, encode, encode_together
 
-LabelColumn = Sequence[Label] | NDArray[Any]
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,8 @@ class Table:
     reward: Floats
     terminated: Flags | None = None
     constraint_columns: Mapping[str, Floats] = field(default_factory=dict)
+    state_reward: Floats | None = None  # by state, where the rewards were given that way
+    row_number: Callable[[int], int] | None = None  # of an entry, where the user wrote rows
 
     @classmethod
     def from_columns(
@@ -37,20 +39,24 @@ class Table:
         reward: ArrayLike,
         terminated: ArrayLike | None = None,
     ) -> "Table":
-        if isinstance(state, np.ndarray) and isinstance(next_state, np.ndarray):
-            states, codes = encode(np.column_stack((state, next_state)).ravel())
-        else:
-            states, codes = encode(
-                [end for row in zip(state, next_state, strict=True) for end in row]
-            )
+        states, (state_codes, next_codes) = encode_together(state, next_state)
         actions, action_codes = encode(action)
         return cls(
             states,
             actions,
-            codes[0::2].copy(),
+            state_codes,
             action_codes,
-            codes[1::2].copy(),
-            np.array(probability, dtype=np.float64),
-            np.array(reward, dtype=np.float64),
-            None if terminated is None else np.array(terminated, dtype=np.bool_),
+            next_codes,
+            _owned(probability, np.float64),
+            _owned(reward, np.float64),
+            None if terminated is None else _owned(terminated, np.bool_),
         )
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+
+def _owned(column: ArrayLike, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """As kernels need it, and copied only if it is not."""
+    array = np.ascontiguousarray(column, dtype)
+    return array if array.flags.writeable and array.flags.aligned else array.copy()

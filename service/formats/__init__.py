@@ -1,0 +1,1 @@
+"""Bytes to requests and tables, and results to bytes."""

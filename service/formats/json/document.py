@@ -1,0 +1,177 @@
+"""A JSON value that is decoded only on demand, and a piece at a time."""
+
+import bisect
+import codecs
+import functools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from service.errors import Malformed
+from service.formats.json.outline import NOT_A_NUMBER, SOUND, TOO_DEEP, outline
+from solvers.errors import InvalidRequest, TooLarge
+
+PIECE_BYTES = 2**17
+LONGEST_VALUE_BYTES = 2**25
+
+_CONTENT = re.compile(rb"[^ \t\r\n]")
+_POSITION = re.compile(r"(.*) \(byte (\d+)\)")
+
+
+@dataclass(frozen=True)
+class _Document:
+    text: memoryview
+    cuts: dict[int, list[int]]  # by where a long container opens; the last is where it closes
+    long: list[int]  # the keys of `cuts`, in order
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A whole value. It has a `document` only if it is a container too long to decode at once."""
+
+    text: memoryview | bytes
+    start: int = 0
+    document: _Document | None = None
+
+    @property
+    def is_object(self) -> bool:
+        return self.text[:1] == b"{"
+
+    @property
+    def is_array(self) -> bool:
+        return self.text[:1] == b"["
+
+    @property
+    def is_null(self) -> bool:
+        return self.text == b"null"
+
+    def pieces(self) -> Iterator["Node | tuple[str, Node]"]:
+        """A container as short ones of its kind, and each long item by itself, with its key."""
+        if self.document is None:
+            yield self
+            return
+        text, long = self.document.text, self.document.long
+        after = self.start
+        for cut in self.document.cuts[self.start]:
+            found = bisect.bisect(long, after)
+            if found < len(long) and long[found] < cut:
+                child = _long_node(self.document, long[found])
+                _require_blank(text, child.start + len(child.text), cut)
+                key = self._enclose(text[after + 1 : child.start], after, b"0").value()
+                yield (next(iter(key)) if self.is_object else ""), child
+            elif _CONTENT.search(text, after + 1, cut):
+                yield self._enclose(text[after + 1 : cut], after)
+            elif len(self.document.cuts[self.start]) > 1:
+                raise _malformed("a value is missing", text, cut)
+            after = cut
+
+    def members(self) -> dict[str, "Node"]:
+        found: dict[str, Node] = {}
+        for piece in self.pieces():
+            if isinstance(piece, tuple):
+                found[piece[0]] = piece[1]
+            else:
+                members = piece.decode(dict[str, msgspec.Raw])
+                found |= {key: Node(memoryview(raw)) for key, raw in members.items()}
+        return found
+
+    def items(self) -> Iterator["Node"]:
+        for piece in self.pieces():
+            if isinstance(piece, tuple):
+                yield piece[1]
+            else:
+                yield from (Node(memoryview(raw)) for raw in piece.decode(list[msgspec.Raw]))
+
+    def value(self) -> Any:
+        """As dicts and lists. A number beyond float64 becomes infinite."""
+        if self.document is None:
+            try:
+                return self.decode(Any)
+            except msgspec.ValidationError:
+                return self._with_infinities()
+        whole: Any = {} if self.is_object else []
+        extend = whole.update if self.is_object else whole.extend
+        for piece in self.pieces():
+            if isinstance(piece, tuple):
+                key, item = piece[0], piece[1].value()
+                extend({key: item} if self.is_object else [item])
+            else:
+                extend(piece.value())
+        return whole
+
+    def decode(self, shape: Any) -> Any:
+        """At once. Raises msgspec.ValidationError where the value has another shape."""
+        if len(self.text) > LONGEST_VALUE_BYTES:
+            raise TooLarge(f"One value in the JSON is over {LONGEST_VALUE_BYTES:,} bytes long.")
+        try:
+            return _decoder(shape)(self.text)
+        except msgspec.ValidationError:
+            raise
+        except UnicodeDecodeError:
+            raise Malformed("The JSON is not valid UTF-8. Encode it as UTF-8.") from None
+        except msgspec.DecodeError as error:
+            found = _POSITION.fullmatch(str(error).removeprefix("JSON is malformed: "))
+            cause, at = (found[1], int(found[2])) if found else ("it ends early", len(self.text))
+            raise _malformed(cause, self.text, at, self.start) from None
+
+    def _with_infinities(self) -> Any:
+        try:
+            return msgspec.json.Decoder(float_hook=float).decode(self.text)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise Malformed(f"The JSON cannot be read: {error}.") from None
+
+    def _enclose(self, items: memoryview, start: int, tail: bytes = b"") -> "Node":
+        return Node(b"".join((self.text[:1], items, tail, self.text[-1:])), start)
+
+
+def read_object(text: memoryview, max_depth: int) -> Node:
+    """The object that a whole body holds. `text` must be writable."""
+    if bytes(text[:3]) == codecs.BOM_UTF8:
+        text = text[3:]
+    first = _CONTENT.search(text)
+    if first is None or first[0] not in b"{[":
+        raise Malformed(
+            "The body is not a JSON object in UTF-8. If it is a file, set its own Content-Type, "
+            "such as text/csv, and send it with curl --data-binary @FILE."
+        )
+    if first[0] == b"[":
+        raise InvalidRequest('The body must be an object, such as {"mdp": {...}}, not a list.')
+    verdict, at, pairs = outline(np.frombuffer(text, np.uint8), PIECE_BYTES, max_depth)
+    if verdict == TOO_DEEP:
+        raise TooLarge(f"The JSON nests deeper than the limit of {max_depth} (MDP_MAX_NESTING).")
+    if verdict == NOT_A_NUMBER:
+        raise _malformed("NaN must be replaced by a finite number", text, at)
+    if verdict != SOUND:
+        cause = "it ends early, as if cut off" if at == len(text) else "a bracket has no partner"
+        raise _malformed(cause, text, at)
+    cuts: dict[int, list[int]] = {}
+    for container, cut in pairs.reshape(-1, 2).tolist():
+        cuts.setdefault(container, []).append(cut)
+    if first.start() not in cuts:
+        return Node(text[first.start() :], first.start())
+    root = _long_node(_Document(text, cuts, sorted(cuts)), first.start())
+    _require_blank(text, root.start + len(root.text), len(text))
+    return root
+
+
+@functools.lru_cache(maxsize=256)
+def _decoder(shape: Any) -> Callable[[memoryview | bytes], Any]:
+    return msgspec.json.Decoder(shape).decode
+
+
+def _long_node(document: _Document, start: int) -> Node:
+    return Node(document.text[start : document.cuts[start][-1] + 1], start, document)
+
+
+def _require_blank(text: memoryview, start: int, stop: int) -> None:
+    if found := _CONTENT.search(text, start, stop):
+        raise _malformed("something follows a complete value", text, found.start())
+
+
+def _malformed(cause: str, text: memoryview | bytes, at: int, offset: int = 0) -> Malformed:
+    near = " ".join(bytes(text[max(0, at - 100) : at + 10]).decode(errors="replace").split())
+    return Malformed(f"The body is not valid JSON: {cause}, at byte {offset + at}, near: {near}")

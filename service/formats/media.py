@@ -1,0 +1,64 @@
+"""Media types, and the choice of one for an answer."""
+
+from collections.abc import Sequence
+
+from service.errors import NotAcceptable, UnsupportedMediaType
+
+JSON = "application/json"
+CSV = "text/csv"
+TSV = "text/tab-separated-values"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+PARQUET = "application/vnd.apache.parquet"
+NPZ = "application/x-npz"
+SVG = "image/svg+xml"
+PNG = "image/png"
+
+FILE_TYPES = (CSV, TSV, XLSX, PARQUET, NPZ)
+
+_SYNONYMS = {"application/csv": CSV, "application/x-parquet": PARQUET}
+
+
+def parse(header: str) -> tuple[str, dict[str, str]]:
+    """Split `text/csv; charset=utf-8` into the type and its parameters."""
+    name, *rest = (part.strip() for part in header.lower().split(";"))
+    pairs = (part.partition("=") for part in rest)
+    parameters = {key.strip(): value.strip('" ') for key, _, value in pairs}
+    return _SYNONYMS.get(name, name), parameters
+
+
+def of_body(header: str | None) -> tuple[str, dict[str, str]]:
+    """No type is guessed, so a foreign web page cannot send a body without asking the browser."""
+    name, parameters = parse(header or "")
+    if name != JSON and name not in FILE_TYPES:
+        sent = f"is {name[:100]}" if name else "is missing"
+        raise UnsupportedMediaType(
+            f"The Content-Type {sent}. For JSON, send -H 'Content-Type: {JSON}'. For a file, send "
+            f"it as the raw body (--data-binary @FILE) with one of: {', '.join(FILE_TYPES)}."
+        )
+    return name, parameters
+
+
+def negotiate(accept: str | None, offered: Sequence[str]) -> str:
+    """The offered type that `Accept` likes best; the first one, where it does not care."""
+    if not accept or accept == "*/*":
+        return offered[0]
+    wishes = {name: _quality(parameters) for name, parameters in map(parse, accept.split(","))}
+
+    def rank(media_type: str) -> tuple[float, int, int]:
+        patterns = (media_type, media_type.partition("/")[0] + "/*", "*/*")
+        for vagueness, pattern in enumerate(patterns):
+            if pattern in wishes:
+                return wishes[pattern], -vagueness, -list(wishes).index(pattern)
+        return 0.0, 0, 0
+
+    best = max(offered, key=rank)
+    if not rank(best)[0] > 0:
+        raise NotAcceptable(f"Set Accept to one of: {', '.join(offered)}.")
+    return best
+
+
+def _quality(parameters: dict[str, str]) -> float:
+    try:
+        return float(parameters.get("q", 1))
+    except ValueError:
+        return 1.0

@@ -1,0 +1,1 @@
+"""Each form of a model becomes the same table."""

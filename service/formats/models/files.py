@@ -1,0 +1,93 @@
+"""A model from a table file, whatever its columns are called."""
+
+from dataclasses import replace
+
+from service.formats.models.source import (
+    PAYOFFS,
+    REQUIRED,
+    Source,
+    Wishes,
+    choose_payoff,
+    no_such_column,
+    table_of_columns,
+)
+from service.formats.tables.raw import Kind, RawTable, plain_name
+from solvers.errors import InvalidModel
+from solvers.tables.faults import Faults, quoted, suggestion
+
+# Case, spaces and punctuation do not matter.
+SPELLINGS = {
+    "state": "state states from s from_state state_from current_state source src origin "
+    "idstatefrom s_t",
+    "action": "action actions a act decision choice idaction a_t",
+    "next_state": "next_state next_states to sp s' state' to_state state_to next state_next "
+    "new_state successor target destination dest dst idstateto s_next next_s ns s_prime s2 s_t+1",
+    "probability": "probability probabilities prob probs p pr proba chance transition_probability "
+    "transition_prob",
+    "reward": "reward rewards r rew payoff r_t r_t+1",
+    "cost": "cost costs",
+    "terminated": "terminated done dones terminal is_terminal is_done terminates",
+}
+_KNOWN = {plain_name(name) for names in SPELLINGS.values() for name in names.split()}
+_KINDS = {
+    "state": Kind.LABELS,
+    "action": Kind.LABELS,
+    "next_state": Kind.LABELS,
+    "probability": Kind.NUMBERS,
+    "terminated": Kind.FLAGS,
+}
+
+
+def is_model_column(name: str) -> bool:
+    return name in _KNOWN
+
+
+def read_file(raw: RawTable, wishes: Wishes) -> Source:
+    further = {name: _further_column(raw, name) for name in wishes.further_columns}
+    typed = {role: name for role in SPELLINGS if (name := _column(raw, role))}
+    _require_columns(raw, typed)
+    # A constraint may spell `cost` as the file does.
+    named = [role for role in PAYOFFS if typed.get(role) in further.values()]
+    payoff = choose_payoff(typed, replace(wishes, further_columns=named))
+    kinds = dict.fromkeys(further.values(), Kind.AMOUNTS)
+    kinds = {name: _KINDS.get(role, Kind.AMOUNTS) for role, name in typed.items()} | {
+        name: kind for name, kind in kinds.items() if name not in typed.values()
+    }
+    read = raw.read(kinds)
+    columns = {role: read.arrays[name] for role, name in (further | typed).items()}
+    table = replace(table_of_columns(columns, payoff, wishes), row_number=read.row_number)
+    return Source(table, payoff, raw.others(kinds))
+
+
+def _column(raw: RawTable, role: str) -> str | None:
+    """The standard name wins, and then any other spelling is one more ignored column."""
+    return raw.find(role) or raw.find(*SPELLINGS[role].split())
+
+
+def _further_column(raw: RawTable, name: str) -> str:
+    found = name if name and name in raw.names else raw.find(name)
+    found = found or (_column(raw, name) if name in PAYOFFS else None)
+    if found is None:
+        raise no_such_column(name, raw.others(()))
+    return found
+
+
+def _require_columns(raw: RawTable, typed: dict[str, str]) -> None:
+    missing = [role for role in REQUIRED if role not in typed]
+    if not typed.keys() & PAYOFFS:
+        missing.append("reward")
+    if not missing:
+        return
+    present = ", ".join(map(quoted, raw.others(())[:20])) or "none"
+    if not typed:
+        raise InvalidModel(
+            "No header was found. Begin the table with the row "
+            f"{','.join(REQUIRED)},reward. Its first row has: {present}."
+        )
+    faults = Faults()
+    for role in missing:
+        other = " or cost" if role == "reward" else ""
+        near = suggestion(role, raw.others(typed.values())).replace("Did you mean", "Is it")
+        faults.add(f"The table has no {role}{other} column.{near}")
+    faults.add(f"Add or rename columns; it has {present}.")
+    faults.raise_if_any()

@@ -1,0 +1,86 @@
+"""Describes, in OpenAPI, the routes that read their own bodies and write their own answers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from schemas.mdp import Mdp
+from service.formats import media
+
+_REFERENCE = "#/components/schemas/{model}"
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+# The key under which an operation lists its pydantic classes until the document is made.
+_PENDING = "x-request-schemas"
+_SCHEMAS: list[type[BaseModel]] = []
+
+_MODEL_QUERY = {
+    "gamma": {"type": "number", "minimum": 0, "maximum": 1},
+    "objective": {"type": "string", "enum": ["max", "min"]},
+    "terminal_states": {"type": "array", "items": {"type": "string"}},
+    "start": {"type": "string"},
+    "normalize": {"type": "boolean"},
+}
+
+
+def request_body(
+    *schemas: type[BaseModel],
+    examples: Mapping[str, Mapping[str, Any]],
+    file_types: Sequence[str] = media.FILE_TYPES,
+    model_in_query: bool = True,
+) -> dict[str, Any]:
+    """A route's `openapi_extra`: JSON that fits one of the schemas, or a file."""
+    _SCHEMAS.extend(schema for schema in schemas if schema not in _SCHEMAS)
+    described = {
+        _PENDING: [_SCHEMAS.index(schema) for schema in schemas],
+        "examples": {name: {"value": value} for name, value in examples.items()},
+    }
+    content = ({media.JSON: described} if schemas else {}) | dict.fromkeys(file_types, _FILE)
+    body = {
+        "required": True,
+        "description": "With a file as the body, every other field goes in the query string: "
+        "a list repeats its key, and a nested option is JSON.",
+        "content": content,
+    }
+    parameters = [
+        {
+            "name": name,
+            "in": "query",
+            "schema": schema,
+            "description": f"For a file. {Mdp.model_fields[name].description}",
+        }
+        for name, schema in _MODEL_QUERY.items()
+    ]
+    return {"requestBody": body} | ({"parameters": parameters} if model_in_query else {})
+
+
+def other_forms(media_types: Sequence[str]) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, where `Accept` selects among several forms."""
+    return {200: {"content": {name: _FILE for name in media_types if name != media.JSON}}}
+
+
+def describe_request_bodies(app: FastAPI) -> None:
+    """Make the document hold the schemas that `request_body` was given."""
+    make = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            _resolve(make())
+        return make()
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _resolve(document: dict[str, Any]) -> None:
+    references, definitions = models_json_schema(
+        [(schema, "validation") for schema in _SCHEMAS], ref_template=_REFERENCE
+    )
+    components = document.setdefault("components", {}).setdefault("schemas", {})
+    components.update(definitions.get("$defs", {}))
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            body = operation.get("requestBody", {}).get("content", {}).get(media.JSON, {})
+            if choices := [references[_SCHEMAS[i], "validation"] for i in body.pop(_PENDING, ())]:
+                body["schema"] = choices[0] if len(choices) == 1 else {"anyOf": choices}

@@ -1,0 +1,65 @@
+"""A request's fields, from the query string."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import orjson
+from pydantic import BaseModel
+
+from solvers.errors import InvalidRequest
+
+# These hold the user's own names, which stay as typed even where they look like JSON.
+_NAMES = {"terminal_states", "start", "keep_columns", "id", "example", "layout"}
+
+
+def query_fields(query: Iterable[tuple[str, str]], schema: type[BaseModel]) -> dict[str, Any]:
+    """A list repeats its key, and a nested option is JSON. The schema is yet to check them."""
+    texts: dict[str, list[str]] = {}
+    for name, text in query:
+        texts.setdefault(name, []).append(text)
+    lists = _list_fields(schema)
+    return {
+        name: _as_list(name, given) if name in lists else _as_one(name, given)
+        for name, given in texts.items()
+    }
+
+
+def _as_one(name: str, texts: Sequence[str]) -> Any:
+    if len(set(texts)) > 1:
+        raise InvalidRequest(f"The query gives {name[:100]} more than once. Give it once.")
+    value = _json_or_text(texts[0])
+    return texts[0] if name in _NAMES and not isinstance(value, dict) else value
+
+
+def _as_list(name: str, texts: Sequence[str]) -> list[Any]:
+    if len(texts) == 1 and isinstance(whole := _json_or_text(texts[0]), list):
+        return whole
+    if name in _NAMES:
+        return [text for text in texts if text]
+    values = map(_json_or_text, texts)
+    split = (value.split(",") if isinstance(value, str) else [value] for value in values)
+    return [item for items in split for item in items if item != ""]
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text
+
+
+@functools.cache
+def _list_fields(schema: type[BaseModel]) -> frozenset[str]:
+    fields = schema.model_fields.items()
+    return frozenset(field.alias or name for name, field in fields if _is_list(field.annotation))
+
+
+def _is_list(hint: Any) -> bool:
+    origin = get_origin(hint)
+    if origin is Annotated:
+        return _is_list(get_args(hint)[0])
+    if origin in (Union, UnionType):
+        return all(_is_list(member) for member in get_args(hint) if member is not type(None))
+    return origin in (list, tuple, set, frozenset, Sequence)

@@ -1,0 +1,45 @@
+"""What every reader works under: the limits, and the budget that stops it."""
+
+from dataclasses import dataclass
+
+from service.settings import Settings
+from solvers.budget import Budget
+from solvers.errors import TooLarge
+
+ALWAYS_UNPACKED_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class Reading:
+    settings: Settings
+    budget: Budget
+
+    def check_rows(self, rows: int) -> None:
+        """Call between pieces, with the rows so far."""
+        self.budget.check()
+        if rows > self.settings.max_transitions:
+            raise TooLarge(
+                f"There are more than the limit of {self.settings.max_transitions:,} transitions "
+                "(MDP_MAX_TRANSITIONS)."
+            )
+
+    def check_unpacked(self, unpacked: int, packed: int, share: int = 1) -> None:
+        limit = self.settings.max_unpacked_bytes // share
+        if unpacked > limit:
+            raise TooLarge(
+                f"The file unpacks to {unpacked:,} bytes, and the limit is {limit:,} "
+                "(MDP_MAX_UNPACKED_BYTES). Send only the columns of the model, as Parquet or npz."
+            )
+        if unpacked > max(ALWAYS_UNPACKED_BYTES, self.settings.max_unpack_ratio * packed):
+            raise TooLarge(
+                f"The file unpacks to {unpacked:,} bytes, more than "
+                f"{self.settings.max_unpack_ratio} times its size (MDP_MAX_UNPACK_RATIO). "
+                "Send it uncompressed, and a sparse model as columns."
+            )
+
+    def check_label(self, length: int, column: str) -> None:
+        if length > self.settings.max_label_length:
+            raise TooLarge(
+                f"A label in {column} has {length:,} characters, and the limit is "
+                f"{self.settings.max_label_length:,} (MDP_MAX_LABEL_LENGTH). Shorten it."
+            )

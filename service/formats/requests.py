@@ -1,0 +1,73 @@
+"""From an HTTP request to its validated options and the problem that they are about."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from fastapi import Request as Http
+from pydantic import BaseModel, ValidationError
+
+from schemas.base import Request
+from service.algorithms.base import Problem
+from service.context import owner, services
+from service.errors import invalid_request
+from service.formats.bodies import Body, read_body
+from service.formats.reading import Reading
+from service.uploads import Upload
+from solvers.errors import InvalidRequest
+
+R = TypeVar("R", bound=Request)
+S = TypeVar("S", bound=BaseModel)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Parsed(Generic[R]):
+    algorithm: Any  # the `algorithm` field as it was sent, or None
+    request: R  # without the dynamics
+    problem: Problem
+    ignored_columns: Sequence[str] | None  # None unless the body was a file
+
+
+async def with_upload(http: Http, work: Callable[[Upload, Reading], T]) -> T:
+    """Receive the body, then do the work on a thread, in turn with other uploads."""
+    found = services(http)
+    found.readers.refuse_if_full()
+    async with found.uploads.receive(http) as upload:
+        return await found.readers.run(
+            http, lambda budget: work(upload, Reading(found.settings, budget))
+        )
+
+
+async def read_request(http: Http, schema_for: Callable[[Any], type[R]]) -> Parsed[R]:
+    """`schema_for` gets the `algorithm` field, or None, and may refuse it."""
+    return await with_upload(
+        http, lambda upload, reading: parse_request(http, upload, reading, schema_for)
+    )
+
+
+def parse_request(
+    http: Http, upload: Upload, reading: Reading, schema_for: Callable[[Any], type[R]]
+) -> Parsed[R]:
+    """The blocking part of `read_request`."""
+    body = read_body(upload, reading)
+    algorithm = dict(body.query).get("algorithm", body.fields.get("algorithm"))
+    request = validated(body, schema_for(algorithm))
+    mdp = getattr(request, "mdp", None)
+    if mdp is None:
+        raise InvalidRequest("The request has no mdp. Add the model.")
+    constrained = [constraint.column for constraint in getattr(request, "constraints", None) or ()]
+    problem, ignored = services(http).models.resolve(
+        owner(http), mdp, body.read_dynamics, constrained
+    )
+    return Parsed(algorithm, request, problem, ignored if body.is_file else None)
+
+
+def validated(body: Body, schema: type[S]) -> S:
+    fields = body.with_query(schema)
+    if issubclass(schema, Request) and "algorithm" not in schema.model_fields:
+        fields.pop("algorithm", None)
+    try:
+        return schema.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_request(error) from None

@@ -1,0 +1,21 @@
+"""Any table format as named columns with row numbers."""
+
+from collections.abc import Callable
+
+from service.formats import media
+from service.formats.reading import Reading
+from service.formats.tables.delimited import read_delimited
+from service.formats.tables.npz import read_npz
+from service.formats.tables.raw import RawTable
+from service.uploads import Upload
+
+_READERS = {
+    media.CSV: read_delimited,
+    media.TSV: read_delimited,
+    media.NPZ: read_npz,
+}
+
+
+def read_table(upload: Upload, reading: Reading, known: Callable[[str], bool]) -> RawTable:
+    """`known` says if a `plain_name` is a column's: the row with the most such is the header."""
+    return _READERS[upload.media_type](upload, reading, known)

@@ -1,0 +1,182 @@
+"""CSV and TSV. Polars reads each regular piece, and the csv module whatever is irregular."""
+
+import csv
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+import webencodings
+
+from service.errors import Malformed, UnsupportedMediaType
+from service.formats import media
+from service.formats.reading import Reading
+from service.formats.tables.header import ROWS_SEARCHED, file_options, find_header
+from service.formats.tables.numbers import NumberReader
+from service.formats.tables.raw import Batch, RawTable
+from service.uploads import Upload
+from solvers.errors import InvalidModel, TooLarge
+
+PIECE_BYTES = 2**23
+_SAMPLE_CHARACTERS = 2**16
+_CELLS_IN_A_BATCH = 2**16
+_SEPARATORS = {media.CSV: ",;\t|", media.TSV: "\t,;|"}
+_BINARY = {b"PK\x03\x04": f"{media.XLSX} or {media.NPZ}", b"PAR1": media.PARQUET}
+
+
+def read_delimited(upload: Upload, reading: Reading, known: Callable[[str], bool]) -> RawTable:
+    if other := _BINARY.get(upload.rewound().read(4)):
+        raise UnsupportedMediaType(f"The body is not text. Set Content-Type to {other}.")
+    pieces = _pieces(upload, reading)
+    first = next(pieces, "")
+    sample = first[:_SAMPLE_CHARACTERS]
+    if sample.lstrip().startswith(('{"', "{\n")):
+        raise UnsupportedMediaType(f"The body is JSON. Set Content-Type to {media.JSON}.")
+    headers = {
+        separator: find_header(_first_rows(sample, separator), known)
+        for separator in _SEPARATORS[upload.media_type]
+        if separator in sample or separator == ","
+    }
+    separator = max(headers, key=lambda each: (headers[each].score, len(headers[each].names)))
+    header = headers[separator]
+    if header.score >= 0 and "\n" not in sample and len(header.names) > 8:
+        raise InvalidModel("The file is one line. With curl, send it by --data-binary, not -d.")
+
+    above = io.StringIO(sample)
+    for _ in itertools.islice(_reader(above, separator), header.row + 1):
+        pass
+    rest = itertools.chain([first[above.tell() :]], pieces)
+    rows = _Rows(rest, separator, len(header.names), header.row + 2)
+    numbers = NumberReader(file_options(upload).decimal, commas_usual=separator == ";")
+    return RawTable(header.names, rows.batches, reading, numbers)
+
+
+def _pieces(upload: Upload, reading: Reading) -> Iterator[str]:
+    """The text, in pieces of whole lines that end in a line feed; the last may lack it."""
+    chunks = iter(partial(upload.rewound().read, PIECE_BYTES), b"")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    rest = ""
+    try:
+        for text in webencodings.iter_decode(chunks, upload.charset or "utf-8", "strict")[0]:
+            reading.budget.check()
+            text = rest + newlines.decode(text)
+            end = text.rfind("\n") + 1 if upload.file.tell() < upload.size else len(text)
+            text, rest = text[:end], text[end:]
+            if len(rest) > PIECE_BYTES:
+                raise TooLarge(f"A line is over {PIECE_BYTES:,} characters long. Is this a table?")
+            if text:
+                yield text
+    except LookupError:
+        raise UnsupportedMediaType("The charset is not known. Send UTF-8.") from None
+    except UnicodeDecodeError as error:
+        before = bytes(error.object[max(0, error.start - 40) : error.start]).split(b"\n")[-1]
+        raise Malformed(
+            f"The file is not valid {error.encoding.upper()} after "
+            f"'{before.decode(errors='replace')}'. Save it as 'CSV UTF-8', or name its encoding, "
+            f"as in 'Content-Type: {upload.media_type}; charset=windows-1252'."
+        ) from None
+    if rest := rest + newlines.decode("", final=True):
+        yield rest
+
+
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _first_rows(sample: str, separator: str) -> list[list[str]]:
+    return list(itertools.islice(_reader(io.StringIO(sample), separator), ROWS_SEARCHED))
+
+
+@dataclass
+class _Rows:
+    """The rows below the header."""
+
+    pieces: Iterator[str]
+    separator: str
+    width: int
+    next_row: int
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        for piece in self.pieces:
+            frame = self._read_regular(piece)
+            if frame is None:
+                yield from self._read_irregular(itertools.chain([piece], self.pieces), wanted)
+                return
+            yield self._batch([frame.to_series(place) for place in wanted])
+            if not piece.endswith("\n"):
+                last = _first_rows(
+                    piece[piece.rfind("\n") + 1 :][:_SAMPLE_CHARACTERS], self.separator
+                )
+                self._check_last(last[0] if last else [], wanted, self.next_row - 1)
+
+    def _batch(self, cells: list[pl.Series]) -> Batch:
+        batch = Batch(self.next_row, cells)
+        self.next_row += len(cells[0])
+        return batch
+
+    def _read_regular(self, piece: str) -> pl.DataFrame | None:
+        """None if a quote does not enclose a whole cell, or a row has too many cells."""
+        if '"' in piece:
+            cell = f'(?:"(?:[^"]|"")*"|[^"\n{self.separator}]*)'
+            if not pl.Series([piece]).str.contains(f"^{cell}(?:[\n{self.separator}]{cell})*$")[0]:
+                return None
+        # Polars gives every row room for every column, however short the row is.
+        if self.width > 16 and piece.count("\n") * self.width > 2 * len(piece):
+            return None
+        header = self.separator.join(map(str, range(self.width)))
+        try:
+            return pl.read_csv(
+                f"{header}\n{piece}".encode(), separator=self.separator, infer_schema=False
+            )
+        except pl.exceptions.PolarsError:
+            return None
+
+    def _read_irregular(self, pieces: Iterable[str], wanted: Sequence[int]) -> Iterator[Batch]:
+        line = ""
+
+        def lines() -> Iterator[str]:
+            nonlocal line
+            for piece in pieces:
+                for line in io.StringIO(piece):  # noqa: UP028 (the last line is looked at below)
+                    yield line
+
+        rows: list[list[str]] = []
+        try:
+            for row in _reader(lines(), self.separator):
+                number = self.next_row + len(rows)
+                self._check_row(row, number)
+                if not line.endswith("\n"):
+                    self._check_last(row, wanted, number)
+                rows.append([row[place] if place < len(row) else "" for place in wanted])
+                if len(rows) * len(wanted) >= _CELLS_IN_A_BATCH:
+                    yield self._transposed(rows)
+        except csv.Error:
+            raise InvalidModel(
+                f"Row {self.next_row + len(rows)} has a cell of over {csv.field_size_limit():,} "
+                "characters. Close its quote, or shorten it."
+            ) from None
+        if rows:
+            yield self._transposed(rows)
+
+    def _transposed(self, rows: list[list[str]]) -> Batch:
+        columns = [pl.Series(column, dtype=pl.String) for column in zip(*rows, strict=True)]
+        rows.clear()
+        return self._batch(columns)
+
+    def _check_row(self, row: Sequence[str], number: int) -> None:
+        if any(cell.strip() for cell in row[self.width :]):
+            raise InvalidModel(
+                f"Row {number} has {len(row)} cells, and the header has {self.width}. Put quotes "
+                f"around any cell that holds a {self.separator!r}, or name the extra column."
+            )
+        # A quote that is never closed swallows the rows below it.
+        if row and "\n" in row[-1] and row[-1].count(self.separator) >= self.width - 1:
+            raise InvalidModel(f"Row {number}, column {len(row)}: a quote is not closed. Close it.")
+
+    def _check_last(self, row: Sequence[str], wanted: Sequence[int], number: int) -> None:
+        if any(cell.strip() for cell in row) and len(row) <= max(wanted):
+            raise InvalidModel(
+                f"The file ends in the middle of row {number}, as if cut off. Send all of it."
+            )

@@ -1,0 +1,220 @@
+"""NumPy's npz. Each array is checked from its header and read in blocks; none is unpickled."""
+
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from service.errors import Malformed
+from service.formats import media
+from service.formats.json.document import read_object
+from service.formats.reading import Reading
+from service.formats.tables.cells import Cells
+from service.formats.tables.header import check_width
+from service.formats.tables.raw import ROWS_IN_A_BATCH, Batch, RawTable
+from service.formats.tables.zipped import open_zip
+from service.uploads import Upload
+from solvers.errors import InvalidModel, TooLarge
+from solvers.tables.faults import quoted
+
+_BLOCK_BYTES = 2**23
+_TEXTS_AT_ONCE = 2**15
+_FIELDS = ("gamma", "objective", "start", "normalize", "layout")
+_LIST_FIELDS = ("terminal_states", "grid")
+# With one of these, the columns beside it hold positions in it.
+_LABELS_OF = {"state": "state_labels", "next_state": "state_labels", "action": "action_labels"}
+_NOT_COLUMNS = {*_FIELDS, *_LIST_FIELDS, *_LABELS_OF.values(), "request"}
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array whose header has been read."""
+
+    name: str
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+    file: IO[bytes]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def blocks(self, length: int) -> Iterator[NDArray[Any]]:
+        """The entries in the order stored, `length` at a time. It can be done once."""
+        for start in range(0, self.size, length):
+            count = min(length, self.size - start)
+            with _intact(self.name):
+                block = np.frombuffer(
+                    self.file.read(count * self.dtype.itemsize), self.dtype, count
+                )
+            yield block.astype(self.dtype.newbyteorder("="), copy=False)
+
+
+class Archive:
+    def __init__(self, upload: Upload, reading: Reading) -> None:
+        self._zip = open_zip(upload, reading, "an npz file")
+        self._reading = reading
+        self.names = [name[:-4] for name in self._zip.namelist() if name.endswith(".npy")]
+        if not self.names:
+            raise Malformed(
+                f"The file holds no arrays. If it is a workbook, send it as {media.XLSX}."
+            )
+        check_width(len(self.names))
+
+    def open(self, name: str) -> Array:
+        with _intact(name):
+            file = self._zip.open(f"{name}.npy")
+            first = npy.read_magic(file) == (1, 0)
+            header = npy.read_array_header_1_0(file) if first else npy.read_array_header_2_0(file)
+            array = Array(name, *header, file)
+            stored = self._zip.getinfo(f"{name}.npy").file_size - file.tell()
+        if array.dtype.kind not in "biufUS" or not array.dtype.itemsize:
+            raise InvalidModel(
+                f"The array {quoted(name)} has the type {array.dtype.name}, and pickled objects "
+                "are never loaded. Save it as numbers or text, as with .astype(str)."
+            )
+        if array.dtype.kind in "US":
+            self._reading.check_label(array.dtype.itemsize // array.dtype.alignment, quoted(name))
+        if array.size * array.dtype.itemsize != stored or min(array.shape, default=0) < 0:
+            raise _damaged(name)
+        return array
+
+    def fields(self) -> dict[str, Any]:
+        """The request's fields that the file holds. Those of the model are at the top."""
+        fields: dict[str, Any] = {}
+        if "request" in self.names:
+            fields = self._request()
+        for name in {*_FIELDS, *_LIST_FIELDS}.intersection(self.names):
+            values = self._values(name)
+            fields[name] = values[0] if name in _FIELDS and len(values) == 1 else values
+        return fields
+
+    def others(self) -> list[str]:
+        return [name for name in self.names if name not in _NOT_COLUMNS]
+
+    def table(self) -> RawTable:
+        names = self.others()
+
+        def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+            return self._batches([self.open(names[place]) for place in wanted])
+
+        return RawTable(names, batches, self._reading, fields=self.fields())
+
+    def _batches(self, arrays: list[Array]) -> Iterator[Batch]:
+        rows = arrays[0].size
+        for array in arrays:
+            if array.shape not in {(rows,), (rows, 1)}:
+                raise InvalidModel(
+                    f"The array {quoted(array.name)} has the shape {array.shape}, and "
+                    f"{quoted(arrays[0].name)} has {arrays[0].shape}. Give columns of one length."
+                )
+        self._reading.check_rows(rows)
+        length = min(ROWS_IN_A_BATCH, _BLOCK_BYTES // max(array.dtype.itemsize for array in arrays))
+        names = {_LABELS_OF.get(array.name, "") for array in arrays}.intersection(self.names)
+        labels = {name: self._labels(name) for name in names}
+        for index, blocks in enumerate(
+            zip(*(array.blocks(length) for array in arrays), strict=True)
+        ):
+            cells = [
+                _look_up(block, array.name, labels[source])
+                if (source := _LABELS_OF.get(array.name, "")) in labels
+                else _cells(block, array.name)
+                for array, block in zip(arrays, blocks, strict=True)
+            ]
+            yield Batch(1 + index * length, cells)
+
+    def _labels(self, name: str) -> pl.Series:
+        array = self.open(name)
+        self._reading.check_rows(array.size)
+        parts = [pl.Series(_cells(block, name)) for block in array.blocks(_TEXTS_AT_ONCE)]
+        return pl.concat(parts or [pl.Series([], dtype=pl.String)], rechunk=True)
+
+    def _values(self, name: str) -> list[Any]:
+        array = self.open(name)
+        self._check_option(array.size * max(8, array.dtype.itemsize), name)
+        if name == "terminal_states" and array.dtype.kind == "b":
+            raise InvalidModel("terminal_states must hold labels, not a mask: use np.flatnonzero.")
+        return [
+            int(value) if isinstance(value, float) and value.is_integer() else value
+            for block in array.blocks(_TEXTS_AT_ONCE)
+            for value in pl.Series(_cells(block, name)).to_list()
+        ]
+
+    def _request(self) -> dict[str, Any]:
+        """JSON text, for what a query string is too short to hold."""
+        with _intact("request"):
+            self._check_option(self._zip.getinfo("request.npy").file_size // 4, "request")
+            text = npy.read_array(self._zip.open("request.npy"), allow_pickle=False).item()
+            encoded = bytearray(text if isinstance(text, bytes) else str(text).encode())
+        fields: dict[str, Any] = read_object(
+            memoryview(encoded), self._reading.settings.max_nesting
+        ).value()
+        if isinstance(fields.get("mdp"), dict):
+            fields |= fields.pop("mdp")
+        return fields
+
+    def _check_option(self, size: int, name: str) -> None:
+        if size > self._reading.settings.max_option_bytes:
+            raise TooLarge(f"The array {name} is over the limit of MDP_MAX_OPTION_BYTES.")
+
+
+def read_npz(upload: Upload, reading: Reading, known: Callable[[str], bool]) -> RawTable:
+    return Archive(upload, reading).table()
+
+
+def _cells(block: NDArray[Any], name: str) -> Cells:
+    if block.dtype.kind == "f" and block.dtype.itemsize not in (4, 8):
+        with np.errstate(over="ignore"):
+            return block.astype(np.float64)
+    if block.dtype.kind not in "US":
+        return block
+    slices = (
+        block[start : start + _TEXTS_AT_ONCE] for start in range(0, len(block), _TEXTS_AT_ONCE)
+    )
+    try:
+        if block.dtype.kind == "U" and block.view(np.uint32).max() > 0x10FFFF:
+            raise UnicodeError
+        return pl.concat([pl.Series(part.tolist()).cast(pl.String) for part in slices])
+    except (UnicodeError, TypeError, pl.exceptions.PolarsError):
+        raise Malformed(f"The array {quoted(name)} is not valid text. Save it as str.") from None
+
+
+def _look_up(codes: NDArray[Any], name: str, labels: pl.Series) -> Cells:
+    if codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= len(labels):
+        raise InvalidModel(
+            f"With {_LABELS_OF[name]}, {name} must hold whole numbers from 0 to {len(labels) - 1}."
+        )
+    return labels.gather(codes)
+
+
+@contextmanager
+def _intact(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        tokenize.TokenError,
+        EOFError,
+        MemoryError,
+        OSError,
+        RuntimeError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ):
+        raise _damaged(name) from None
+
+
+def _damaged(name: str) -> Malformed:
+    return Malformed(f"The array {quoted(name)} is damaged. Save the file again with numpy.savez.")

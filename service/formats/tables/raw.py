@@ -1,0 +1,157 @@
+"""A file's columns as they were typed, and their conversion to labels, numbers and flags."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from service.formats.reading import Reading
+from service.formats.tables.cells import Cells, LabelCollector, flags_of, is_blank, joined
+from service.formats.tables.numbers import NumberReader
+from solvers.arrays import Flags
+from solvers.errors import InvalidModel
+from solvers.tables.faults import Faults, quoted
+
+ROWS_IN_A_BATCH = 2**20
+
+
+class Kind(Enum):
+    LABELS = auto()  # a LabelColumn, for solvers.tables.labels
+    NUMBERS = auto()  # finite Floats
+    AMOUNTS = auto()  # the same, with 0 for an empty cell
+    FLAGS = auto()  # Flags, with false for an empty cell
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of the columns that were asked for."""
+
+    first_row: int  # as the user counts
+    cells: Sequence[Cells]
+
+
+@dataclass(frozen=True)
+class Columns:
+    arrays: dict[str, Any]
+    row_number: Callable[[int], int]  # the user's number for an entry of the arrays
+
+
+@dataclass(frozen=True)
+class RawTable:
+    names: Sequence[str]  # as typed; "" for a column with neither a name nor content
+    batches: Callable[[Sequence[int]], Iterator[Batch]]  # of the columns at these positions
+    reading: Reading
+    numbers: NumberReader = field(default_factory=NumberReader)
+    fields: Mapping[str, Any] = field(default_factory=dict)  # of the request, that the file holds
+
+    def find(self, *spellings: str) -> str | None:
+        """The one column with any of these names, whatever its case and punctuation."""
+        wanted = set(map(plain_name, spellings))
+        found = [name for name in self.names if name and plain_name(name) in wanted]
+        if len(found) > 1:
+            raise InvalidModel(
+                f"The columns {' and '.join(map(quoted, found[:5]))} could each be "
+                f"{spellings[0]}. Rename or remove all but one."
+            )
+        return found[0] if found else None
+
+    def others(self, used: Collection[str]) -> list[str]:
+        return [name for name in self.names if name and name not in used]
+
+    def read(self, kinds: Mapping[str, Kind]) -> Columns:
+        """Convert these columns. Empty rows are left out, and faults are reported together."""
+        labels = {name: LabelCollector() for name, kind in kinds.items() if kind is Kind.LABELS}
+        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in kinds if name not in labels}
+        numeric = [name for name in parts if kinds[name] is not Kind.FLAGS]
+        numbering = _Numbering()
+        faults = Faults()
+        for batch in self.batches([self.names.index(name) for name in kinds]):
+            rows, kept = _without_empty_rows(batch)
+            numbering.add(rows)
+            self.reading.check_rows(numbering.count)
+            cells = dict(zip(kinds, kept, strict=True))
+            numbers = self.numbers.read([cells[name] for name in numeric])
+            for name, kind in kinds.items():
+                if kind is Kind.LABELS:
+                    wrong = labels[name].add(cells[name])
+                elif kind is Kind.FLAGS:
+                    values, wrong = flags_of(cells[name])
+                    parts[name].append(values)
+                else:
+                    column, wrong = _finite(numbers[numeric.index(name)], cells[name], kind)
+                    parts[name].append(column)
+                if wrong is not None and len(places := wrong.nonzero()[0]):
+                    messages = (
+                        f"Row {rows[i]}, column {quoted(name)}: {self._fault(cells[name], i, kind)}"
+                        for i in map(int, places)
+                    )
+                    faults.extend(messages, len(places))
+            faults.raise_if_any()
+        if not numbering.count:
+            raise InvalidModel("The table has no rows below its header. Add the transitions.")
+        arrays: dict[str, Any] = {name: joined(part) for name, part in parts.items()}
+        arrays |= {name: column.finish(name, self.reading) for name, column in labels.items()}
+        return Columns(arrays, numbering.row_number)
+
+    def _fault(self, cells: Cells, index: int, kind: Kind) -> str:
+        if is_blank(cells[index : index + 1])[0]:
+            return "the cell is empty. Fill it in, or remove the row."
+        cell = cells[index]
+        if kind is Kind.LABELS:
+            return f"{quoted(cell)} is not a label. Use text or a whole number."
+        if kind is Kind.FLAGS:
+            return f"{quoted(cell)} is neither true nor false. Write true, false, 1 or 0."
+        return f"{quoted(cell)} {self.numbers.fault(cell)}"
+
+
+def plain_name(name: str) -> str:
+    """`Next State`, `next_state` and `nextState` are one name, and `s'` is not `s`."""
+    return re.sub(r"[^\w']|_", "", re.sub("[\u2019\u2032]", "'", name.casefold()))
+
+
+def _finite(numbers: NDArray[Any], cells: Cells, kind: Kind) -> tuple[NDArray[Any], Flags | None]:
+    finite = np.isfinite(numbers)
+    if finite.all():
+        return numbers, None
+    if kind is Kind.NUMBERS:
+        return numbers, ~finite
+    blank = is_blank(cells)
+    return np.where(blank, 0.0, numbers), ~finite & ~blank
+
+
+def _without_empty_rows(batch: Batch) -> tuple[range | NDArray[np.int64], Sequence[Cells]]:
+    rows = range(batch.first_row, batch.first_row + len(batch.cells[0]))
+    empty = np.ones(len(rows), np.bool_)
+    for cells in batch.cells:
+        empty &= is_blank(cells)
+        if not empty.any():
+            return rows, batch.cells
+    kept = [
+        cells.filter(~empty) if isinstance(cells, pl.Series) else cells[~empty]
+        for cells in batch.cells
+    ]
+    return batch.first_row + (~empty).nonzero()[0], kept
+
+
+class _Numbering:
+    """The user's number for each row that was kept."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._runs: list[range | NDArray[np.int64]] = []
+
+    def add(self, rows: range | NDArray[np.int64]) -> None:
+        self._runs.append(rows)
+        self.count += len(rows)
+
+    def row_number(self, index: int) -> int:
+        for rows in self._runs:
+            if index < len(rows):
+                return int(rows[index])
+            index -= len(rows)
+        raise IndexError(index)

@@ -1,0 +1,109 @@
+"""A result as npz: one array for each leaf, named by its path, such as `curves.return.mean`."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from service.formats.writers.json import write_json
+from service.results import ActionSets, ByPair, ByState, ChosenActions, Result
+from solvers.model import Layout
+from solvers.tables.labels import Labels
+
+# Lists and dicts with more entries than this would make an archive of too many members.
+_MOST_ENTRIES = 1000
+_TEXTS_AT_ONCE = 2**15
+
+
+def write_npz(result: Result) -> bytes:
+    file = io.BytesIO()
+    save(file, _Flattener(result.layout).arrays(result.fields))
+    return file.getvalue()
+
+
+def save(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, array, allow_pickle=False)
+
+
+def label_array(labels: Labels) -> NDArray[Any]:
+    """Integers where every label was given as one, else text."""
+    if labels.values.dtype != object:
+        return labels.values
+    texts = np.empty(len(labels), f"U{max(len(str(label)) for label in labels) or 1}")
+    for start in range(0, len(labels), _TEXTS_AT_ONCE):
+        texts[start : start + _TEXTS_AT_ONCE] = labels.values[start : start + _TEXTS_AT_ONCE]
+    return texts
+
+
+class _Flattener:
+    def __init__(self, layout: Layout | None) -> None:
+        self._layout = layout
+        self._by_pair = False
+
+    def arrays(self, fields: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        arrays = {path: array for item in fields.items() for path, array in self._leaves(*item)}
+        if (layout := self._layout) is not None:
+            arrays["states"] = states = label_array(layout.states)
+            if self._by_pair:
+                arrays["q_state"] = states[layout.pair_state]
+                arrays["q_action"] = label_array(layout.actions)[layout.action]
+        return arrays
+
+    def _leaves(self, path: str, node: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+        if isinstance(node, ByState | ByPair | ChosenActions | ActionSets):
+            yield from self._labelled(path, node)
+        elif (array := _plain(node)) is not None:
+            yield path, array
+        elif isinstance(node, dict) and len(node) <= _MOST_ENTRIES and all(map(_is_word, node)):
+            for name, value in node.items():
+                yield from self._leaves(f"{path}.{name}", value)
+        elif isinstance(node, list | tuple) and len(node) <= _MOST_ENTRIES:
+            for index, value in enumerate(node):
+                yield from self._leaves(f"{path}.{index}", value)
+        else:
+            text = write_json(Result({"": node}, self._layout))[len('{"":') : -1]
+            yield f"{path}.json", np.array(text)
+
+    def _labelled(
+        self, path: str, node: ByState | ByPair | ChosenActions | ActionSets
+    ) -> Iterator[tuple[str, NDArray[Any]]]:
+        layout = self._layout
+        assert layout is not None
+        if isinstance(node, ByPair | ActionSets):
+            self._by_pair = True
+            yield path, node.array
+        elif isinstance(node, ByState):
+            yield path, node.array[: len(layout.states)]
+        else:
+            pairs = node.array[: len(layout.states)]
+            actions = label_array(layout.actions)
+            none = "" if actions.dtype.kind == "U" else -1
+            if none == -1 and layout.actions.code(-1) is not None:
+                none = np.iinfo(np.int64).min
+            chosen = np.full(len(pairs), none, actions.dtype)
+            chosen[pairs >= 0] = actions[layout.action[pairs[pairs >= 0]]]
+            yield path, chosen
+            yield "no_action", np.array(none)
+
+
+def _plain(node: Any) -> NDArray[Any] | None:
+    """A scalar, or a list or array of them, as an array. Null is NaN."""
+    if isinstance(node, np.ndarray) and node.dtype != object:
+        return node
+    items = node if isinstance(node, list | tuple | np.ndarray) else [node]
+    if not all(item is None or np.isscalar(item) for item in items):
+        return None
+    array = np.array([np.nan if item is None else item for item in items])
+    array = array.astype(str) if array.dtype == object else array
+    return array if items is node else array.reshape(())
+
+
+def _is_word(name: object) -> bool:
+    return isinstance(name, str) and name.isidentifier() and len(name) < 100

@@ -1,0 +1,211 @@
+"""From an `mdp` object, in any form, to the validated model; and the store of models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from schemas.mdp import Mdp
+from service.algorithms.base import Problem
+from service.examples import build_example
+from service.formats.bodies import FORMS, DynamicsReader
+from service.formats.models.source import Source, Wishes, no_such_column
+from service.settings import Settings
+from service.storage.catalog import Catalog, content_id
+from service.storage.trees import table_from_tree, table_to_tree
+from solvers.errors import InvalidModel
+from solvers.model import Model
+from solvers.problems.simulators import Simulator
+from solvers.tables.build import build_model
+from solvers.tables.changes import table_of, with_grid, with_sign, with_start
+
+TERMINAL_STATES_SHOWN = 1000
+_STORED_FIELDS = ("gamma", "objective", "terminal_states", "start", "normalize", "grid")
+# Overriding one of these changes which rows count, so the model is built again.
+_STRUCTURAL = {"terminal_states", "normalize"}
+
+
+@dataclass(frozen=True)
+class _Built:
+    model: Model
+    payoff: str
+
+
+class Models:
+    """Every call blocks."""
+
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self.catalog = catalog
+        self._settings = settings
+
+    def resolve(
+        self, owner: str, mdp: Mdp, read: DynamicsReader | None, constrained: Sequence[str]
+    ) -> tuple[Problem, Sequence[str]]:
+        """The problem, with the columns that constraints name; and a file's ignored columns."""
+        _check_form(mdp, read)
+        ignored: Sequence[str] = ()
+        if read is not None:
+            source = read(_wishes(mdp, constrained))
+            built, ignored = _build(source, mdp), source.ignored_columns
+        elif mdp.id is not None:
+            built = _overridden(self._load(owner, mdp.id, mdp), mdp)
+        else:
+            problem = build_example(mdp.example or "", mdp.params, self._settings)
+            if not isinstance(problem, Model):
+                return _overridden_simulator(problem, mdp), ()
+            if _given(mdp).keys() & _STRUCTURAL:
+                rebuilt = _build(*_example_source(problem, mdp))
+                built = replace(rebuilt, model=replace(rebuilt.model, features=problem.features))
+            else:
+                built = _overridden(_Built(problem, _payoff_of(problem)), mdp)
+        return _with_columns(built, constrained), ignored
+
+    def store(self, owner: str, mdp: Mdp, read: DynamicsReader | None) -> dict[str, Any]:
+        _check_form(mdp, read)
+        if read is not None:
+            source = read(_wishes(mdp, ()))
+        elif mdp.id is not None:
+            source, stored = self.source(owner, mdp.id)
+            mdp = stored.model_copy(update=_given(mdp))
+        else:
+            problem = build_example(mdp.example or "", mdp.params, self._settings)
+            if not isinstance(problem, Model):
+                raise InvalidModel(f"{mdp.example} is a simulator, with no transitions to store.")
+            source, mdp = _example_source(problem, mdp)
+        built = _build(source, mdp)
+        fields = _canonical_fields(source, mdp, built.model)
+        table = source.table
+        summary = {
+            "states": len(table.states),
+            "actions": len(table.actions),
+            "transitions": len(table),
+            "gamma": mdp.gamma,
+            "objective": fields["objective"],
+            "terminal_states": fields["terminal_states"][:TERMINAL_STATES_SHOWN],
+            "columns": [source.payoff, *table.constraint_columns],
+        }
+        tree = {"table": table_to_tree(table), "payoff": source.payoff, "fields": fields}
+        summary = self.catalog.put(owner, tree, summary)
+        self.catalog.get(owner, summary["id"], lambda: built)
+        return summary | {"ignored_columns": list(source.ignored_columns)}
+
+    def source(self, owner: str, id: str) -> tuple[Source, Mdp]:
+        """A stored model's rows and fields."""
+        tree = self.catalog.tree(owner, id)
+        source = Source(table_from_tree(tree["table"]), tree["payoff"])
+        return source, Mdp.model_validate(tree["fields"])
+
+    def _load(self, owner: str, id: str, mdp: Mdp) -> _Built:
+        changes = {name: value for name, value in _given(mdp).items() if name in _STRUCTURAL}
+
+        def load() -> _Built:
+            source, stored = self.source(owner, id)
+            return _build(source, stored.model_copy(update=changes))
+
+        return self.catalog.get(owner, id, load, content_id(changes) if changes else None)
+
+
+def _check_form(mdp: Mdp, read: DynamicsReader | None) -> None:
+    forms = {"its own dynamics": read, "id": mdp.id, "example": mdp.example}
+    given = [name for name, value in forms.items() if value is not None]
+    if len(given) != 1:
+        has = " and ".join(given) or "no dynamics"
+        raise InvalidModel(f"mdp has {has}. Give exactly one of: {FORMS}.")
+    if mdp.params and mdp.example is None:
+        raise InvalidModel("params belongs to an example. Remove it, or name the example.")
+
+
+def _wishes(mdp: Mdp, constrained: Sequence[str]) -> Wishes:
+    return Wishes(mdp.objective, mdp.layout, sorted({*constrained, *mdp.keep_columns}))
+
+
+def _given(mdp: Mdp) -> dict[str, Any]:
+    fields = {
+        name: getattr(mdp, name) for name in mdp.model_fields_set.intersection(_STORED_FIELDS)
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _minimizes(payoff: str, objective: str | None) -> bool:
+    if payoff == "cost" and objective == "max":
+        raise InvalidModel(
+            "The model has a cost column, and costs are minimised. Remove objective max, "
+            "or call the column reward."
+        )
+    return payoff == "cost" or objective == "min"
+
+
+def _build(source: Source, mdp: Mdp) -> _Built:
+    model = build_model(
+        source.table,
+        mdp.gamma,
+        minimize=_minimizes(source.payoff, mdp.objective),
+        terminal_states=mdp.terminal_states or (),
+        start=mdp.start,
+        normalize=mdp.normalize,
+        grid=mdp.grid,
+    )
+    return _Built(model, source.payoff)
+
+
+def _overridden(built: _Built, mdp: Mdp) -> _Built:
+    model = built.model
+    if mdp.gamma is not None:
+        model = replace(model, gamma=mdp.gamma)
+    if mdp.objective is not None:
+        model = with_sign(model, -1.0 if _minimizes(built.payoff, mdp.objective) else 1.0)
+    if mdp.start is not None:
+        model = with_start(model, mdp.start)
+    if mdp.grid is not None:
+        model = with_grid(model, mdp.grid)
+    return _Built(model, built.payoff)
+
+
+def _overridden_simulator(problem: Simulator, mdp: Mdp) -> Simulator:
+    if fixed := sorted(_given(mdp).keys() - {"gamma"}):
+        raise InvalidModel(f"{mdp.example} is a simulator, which takes no {fixed[0]}. Remove it.")
+    return problem if mdp.gamma is None else replace(problem, gamma=mdp.gamma)
+
+
+def _payoff_of(example: Model) -> str:
+    return "cost" if example.sign < 0 else "reward"
+
+
+def _example_source(example: Model, mdp: Mdp) -> tuple[Source, Mdp]:
+    states = example.layout.states
+    start = None
+    if example.start is not None:
+        start = {str(states[code]): example.start.item(code) for code in example.start.nonzero()[0]}
+    own = Mdp(
+        gamma=example.gamma,
+        terminal_states=states.values[example.layout.terminal[: len(states)]].tolist(),
+        start=start,
+        grid=example.layout.grid,
+    )
+    return Source(table_of(example), _payoff_of(example)), own.model_copy(update=_given(mdp))
+
+
+def _with_columns(built: _Built, names: Sequence[str]) -> Model:
+    """A constraint may also bound the very column that is the objective."""
+    model = built.model
+    for name in names:
+        if name == built.payoff:
+            own = {name: model.sign * model.dynamics.reward}
+            model = replace(model, constraint_columns={**model.constraint_columns, **own})
+        elif name not in model.constraint_columns:
+            raise no_such_column(name, [built.payoff, *model.constraint_columns])
+    return model
+
+
+def _canonical_fields(source: Source, mdp: Mdp, model: Model) -> dict[str, Any]:
+    """One spelling for one meaning, so that the same content gets the same id."""
+    states = source.table.states
+    codes = {states.code(label) or 0 for label in mdp.terminal_states or ()}
+    start = mdp.start if mdp.start is None or isinstance(mdp.start, dict) else {str(mdp.start): 1.0}
+    return {
+        "gamma": mdp.gamma,
+        "objective": "min" if model.sign < 0 else "max",
+        "terminal_states": [states[code] for code in sorted(codes)],
+        "start": start,
+        "normalize": mdp.normalize,
+        "grid": mdp.grid,
+    }

@@ -1,0 +1,71 @@
+"""Stored models."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from schemas.base import Schema
+from schemas.mdp import Mdp, StoredModel, StoredModels
+from service.context import owner, services
+from service.formats.bodies import read_body
+from service.formats.openapi import request_body
+from service.formats.reading import Reading
+from service.formats.requests import validated, with_upload
+from service.uploads import Upload
+
+router = APIRouter(tags=["Models"])
+
+_EXAMPLE = {
+    "gamma": 0.9,
+    "transitions": {
+        "state": ["new", "new", "worn", "worn"],
+        "action": ["run", "run", "run", "repair"],
+        "next_state": ["new", "worn", "worn", "new"],
+        "probability": [0.7, 0.3, 1, 1],
+        "reward": [10, 10, 3, -5],
+    },
+}
+
+
+class _Wrapped(Schema):
+    mdp: Mdp
+
+
+@router.post(
+    "/models",
+    status_code=201,
+    response_model=StoredModel,
+    openapi_extra=request_body(Mdp, examples={"machine": _EXAMPLE}),
+)
+async def store_model(http: Request, response: Response) -> Any:
+    """Check a model and keep it, so that `{"id": ...}` can stand for it."""
+
+    def store(upload: Upload, reading: Reading) -> dict[str, Any]:
+        body = read_body(upload, reading, bare_model=True)
+        mdp = validated(body, _Wrapped).mdp
+        return services(http).models.store(owner(http), mdp, body.read_dynamics)
+
+    summary = await with_upload(http, store)
+    response.headers["Location"] = f"/models/{summary['id']}"
+    return summary
+
+
+@router.get("/models", response_model=StoredModels)
+def list_models(
+    http: Request, limit: Annotated[int, Query(ge=1, le=1000)] = 100, after: str | None = None
+) -> Any:
+    """Your stored models, in order of id."""
+    models, following = services(http).models.catalog.page(owner(http), limit, after)
+    return {"models": models, "next": following}
+
+
+@router.get("/models/{id}", response_model=StoredModel)
+def inspect_model(http: Request, id: str) -> Any:
+    """A stored model's counts and fields."""
+    return services(http).models.catalog.summary(owner(http), id)
+
+
+@router.delete("/models/{id}", status_code=204)
+def delete_model(http: Request, id: str) -> None:
+    """Jobs that were accepted with the model are not affected."""
+    services(http).models.catalog.delete(owner(http), id)

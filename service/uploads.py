@@ -1,0 +1,126 @@
+"""Receives a request's body: a small one into memory, a large one into a temporary file."""
+
+import asyncio
+import io
+import mmap
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from fastapi import Request
+
+from service.errors import Busy, Malformed, StorageFull, UnsupportedMediaType
+from service.formats import media
+from service.settings import Settings
+from solvers.errors import Cancelled, TooLarge
+
+HELD_IN_MEMORY = 2**22
+
+
+@dataclass(frozen=True)
+class Upload:
+    media_type: str
+    charset: str | None
+    query: Sequence[tuple[str, str]]
+    file: BinaryIO
+    size: int
+
+    def view(self) -> memoryview:
+        """The whole body, without a copy."""
+        if isinstance(self.file, io.BytesIO):
+            return self.file.getbuffer()
+        return memoryview(mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_COPY))
+
+    def rewound(self) -> BinaryIO:
+        self.file.seek(0)
+        return self.file
+
+
+class Uploads:
+    """Keeps each body, and all that are held at once, within their limits."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._held = 0
+
+    @asynccontextmanager
+    async def receive(self, http: Request) -> AsyncIterator[Upload]:
+        media_type, parameters = media.of_body(http.headers.get("content-type"))
+        if http.headers.get("content-encoding", "identity") != "identity":
+            raise UnsupportedMediaType(
+                "Send the body without Content-Encoding. Parquet and npz compress by themselves."
+            )
+        self._check(int(http.headers.get("content-length", 0)), arriving=0)
+        spool = _Spool(self._settings)
+        try:
+            more = True
+            while more:
+                chunk, more = await _next_chunk(http)
+                self._check(spool.size + len(chunk), arriving=len(chunk))
+                self._held += len(chunk)
+                await spool.add(chunk)
+            if not spool.size:
+                raise Malformed("The body is empty. With curl, send --data-binary @FILE.")
+            query = http.query_params.multi_items() if http.scope["query_string"] else ()
+            file = await spool.finish()
+            yield Upload(media_type, parameters.get("charset"), query, file, spool.size)
+        finally:
+            self._held -= spool.size
+            spool.close()
+
+    def _check(self, size: int, arriving: int) -> None:
+        if size > self._settings.max_body_bytes:
+            raise TooLarge(
+                f"The body is over the limit of {self._settings.max_body_bytes:,} bytes. Send the "
+                "model as Parquet or npz, or raise MDP_MAX_BODY_BYTES."
+            )
+        room = max(self._settings.max_upload_bytes, self._settings.max_body_bytes)
+        if self._held + arriving > room:
+            raise Busy("Too many large uploads are under way. Try again shortly.")
+
+
+async def _next_chunk(http: Request) -> tuple[bytes, bool]:
+    message = await http.receive()
+    if message["type"] == "http.disconnect":
+        raise Cancelled("The client left before its upload ended.")
+    return message.get("body", b""), message.get("more_body", False)
+
+
+class _Spool:
+    def __init__(self, settings: Settings) -> None:
+        self.size = 0
+        self._settings = settings
+        self._chunks: list[bytes] = []
+        self._written = 0
+        self._file: BinaryIO | None = None
+
+    async def add(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+        self.size += len(chunk)
+        if self.size - self._written > HELD_IN_MEMORY:
+            await asyncio.to_thread(self._spill)
+
+    async def finish(self) -> BinaryIO:
+        if self._file is None:
+            return io.BytesIO(b"".join(self._chunks))
+        await asyncio.to_thread(self._spill)
+        return self._file
+
+    def close(self) -> None:
+        # Giving back a large file's pages takes the system a while.
+        if self._file is not None:
+            asyncio.get_running_loop().run_in_executor(None, self._file.close)
+
+    def _spill(self) -> None:
+        try:
+            if self._file is None:
+                self._settings.data_dir.mkdir(parents=True, exist_ok=True)
+                self._file = tempfile.TemporaryFile(dir=self._settings.data_dir)  # noqa: SIM115
+            self._file.writelines(self._chunks)
+            self._file.flush()
+        except OSError as error:
+            raise StorageFull(f"The upload could not be kept: {error.strerror}.") from error
+        self._chunks.clear()
+        self._written = self.size
