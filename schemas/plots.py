@@ -1,0 +1,32 @@
+"""The query parameters that shape a plot."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from schemas.base import Schema
+
+PlotName = Literal[
+    "overview",
+    "grid",
+    "states",
+    "sweeps",
+    "convergence",
+    "loss",
+    "return",
+    "steps",
+    "episodes",
+    "error",
+    "residual",
+    "change",
+    "settings",
+    "surface",
+    "values",
+]
+
+
+class PlotOptions(Schema):
+    plot: PlotName | None = None
+    """Which plot to draw. By default, the one that suits the result best."""
+    plot_width: Annotated[int, Field(ge=320, le=2400)] = 800
+    """In CSS pixels. Text keeps its size, so a wider plot shows more detail."""

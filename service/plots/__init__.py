@@ -1,0 +1,37 @@
+"""Pictures of results. matplotlib is slow to import, so it is loaded apart from the server."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from schemas.plots import PlotOptions
+from service.results import Result
+
+PLOTS_HEADER = "Mdp-Plots"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    content: bytes
+    suitable: list[str]  # every plot that could have been drawn, the best first
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {PLOTS_HEADER: ", ".join(self.suitable)}
+
+
+def draw(results: Mapping[str, Result], media_type: str, options: PlotOptions) -> Drawing:
+    """Draw one result, or several together under their names. Blocks; safe in any thread."""
+    from service.plots.render import render
+
+    return Drawing(*render(results, media_type, options))
+
+
+def parts_needed(options: PlotOptions) -> list[str]:
+    """What a solve must add to `include` for this plot."""
+    return ["optimal_actions", *(["trace"] if options.plot in ("convergence", "sweeps") else [])]
+
+
+def warm_plots() -> None:
+    from service.plots.render import load_fonts
+
+    load_fonts()

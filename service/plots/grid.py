@@ -1,0 +1,222 @@
+"""A grid's values as colours, with its policy as arrows or as a second map."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import SubFigure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Patch
+
+from service.plots import style
+from service.plots.binning import bin_means
+from service.plots.subject import Subject, Table, integer_labels
+from solvers.arrays import Floats, Integers, Matrix
+
+WALL = "#3a4350"
+# In pixels: the least room for a cell's number and for an arrow, and the most for a cell.
+NUMBER_ROOM, ARROW_ROOM, LARGEST_CELL = 38, 16, 96
+MARGIN = 110
+
+_COMPASS = {
+    (0, -1): "up north n u ↑",
+    (1, 0): "right east e r →",
+    (0, 1): "down south s d ↓",
+    (-1, 0): "left west w l ←",
+    (1, -1): "upright northeast ne ↗",
+    (1, 1): "downright southeast se ↘",
+    (-1, 1): "downleft southwest sw ↙",
+    (-1, -1): "upleft northwest nw ↖",
+    (0, 0): "stay wait",
+}
+_HEADINGS = {name: heading for heading, names in _COMPASS.items() for name in names.split()}
+
+
+@dataclass(frozen=True)
+class Board:
+    """Where a grid's states are drawn."""
+
+    shape: tuple[int, int]
+    row: Integers  # by labelled state
+    column: Integers
+    cell: float  # the side of one, in pixels
+
+    @classmethod
+    def of(cls, table: Table, width: float) -> "Board | None":
+        shape = table.layout.grid
+        labels = integer_labels(table.layout.states) if shape else None
+        if shape is None or labels is None or labels.min() < 0 or labels.max() >= math.prod(shape):
+            return None
+        cell = min(width / shape[1], 0.8 * max(width, 400) / shape[0], LARGEST_CELL)
+        return cls(shape, *np.divmod(labels, shape[1]), cell)
+
+    @property
+    def height(self) -> float:
+        return max(self.cell * self.shape[0], 60)
+
+    def raster(self, numbers: Floats) -> Matrix:
+        """One entry a cell, or the mean of a block where cells are smaller than pixels."""
+        block = math.ceil(1 / self.cell)
+        rows, columns = (math.ceil(side / block) for side in self.shape)
+        places = self.row // block * columns + self.column // block
+        return bin_means(places, numbers, rows * columns).reshape(rows, columns)
+
+    def paint(self, axes: Axes, numbers: Floats, **colouring: object) -> AxesImage:
+        rows, columns = self.shape
+        extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
+        aspect = self.height / (self.cell * rows) if self.cell * columns >= 60 else "auto"
+        image = axes.imshow(self.raster(numbers), extent=extent, interpolation="none")
+        image.set(**colouring)
+        walls = np.isnan(self.raster(np.zeros(len(numbers))))
+        if walls.any():
+            only_walls = np.ma.masked_equal(walls.astype(np.uint8), 0)
+            axes.imshow(only_walls, ListedColormap([WALL]), extent=extent, interpolation="none")
+        if self.cell >= ARROW_ROOM:
+            axes.hlines(np.arange(rows + 1) - 0.5, *extent[:2], "white", linewidth=0.6)
+            axes.vlines(np.arange(columns + 1) - 0.5, *extent[2:], "white", linewidth=0.6)
+        axes.set(xlim=extent[:2], ylim=extent[2:], aspect=aspect)
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+        digits = len(str(columns))
+        style.whole_ticks(axes.xaxis, max(2, int(self.cell * columns / (20 + 10 * digits))))
+        style.whole_ticks(axes.yaxis, max(2, int(self.height / 30)))
+        return image
+
+
+def suits(subject: Subject) -> bool:
+    return subject.table is not None and Board.of(subject.table, subject.width) is not None
+
+
+def draw_grid(panel: SubFigure, subject: Subject) -> float:
+    table = subject.table
+    assert table is not None
+    if len(table.chosen) and headings_of(table) is None:
+        return _draw_two_maps(panel, subject, table)
+    board = Board.of(table, subject.width - MARGIN)
+    assert board is not None
+    axes = panel.subplots()
+    style.colour_bar(axes, draw_cells(axes, board, table))
+    axes.set_title(subject.titled("Value and policy" if len(table.chosen) else "Value"))
+    return board.height + 60 + style.legend(panel, _key(board, table), subject.width)
+
+
+def draw_cells(axes: Axes, board: Board, table: Table) -> AxesImage:
+    """The values, with as much of the numbers and arrows as there is room for."""
+    image = board.paint(axes, table.values, cmap=style.VALUE_COLOURS)
+    brightness = image.to_rgba(image.norm(np.ma.masked_invalid(table.values)), norm=False)
+    on_dark = brightness[:, :3] @ (0.3, 0.59, 0.11) < 0.52
+    headings = headings_of(table) if len(table.chosen) else None
+    numbered = board.cell >= NUMBER_ROOM
+    if numbered:
+        _write_values(axes, board, table, on_dark, drop=0 if headings is None else 0.32)
+    if headings is not None:
+        _draw_arrows(axes, board, table, headings, on_dark, numbered)
+    ends = np.flatnonzero(table.layout.terminal[: len(table.values)])[:1000]
+    lift = 0.13 if numbered and headings is not None else 0
+    if headings is not None or not numbered:
+        size = np.clip(0.22 * board.cell, 4, 12) ** 2
+        where = board.column[ends], board.row[ends] - lift
+        axes.scatter(*where, size, "white", marker="s", edgecolors=style.INK, clip_on=False)
+    return image
+
+
+def headings_of(table: Table) -> Matrix | None:
+    """By action, the unit step that its name stands for; None unless every name is a direction."""
+    if len(table.layout.actions) > len(_COMPASS):
+        return None
+    plain = str.maketrans("", "", "-_ ")
+    names = [str(label).lower().translate(plain) for label in table.layout.actions.values]
+    if not all(name in _HEADINGS for name in names):
+        return None
+    steps = np.array([_HEADINGS[name] for name in names], dtype=np.float64)
+    return steps / np.maximum(np.hypot(*steps.T), 1)[:, None]
+
+
+def _write_values(axes: Axes, board: Board, table: Table, on_dark: Floats, drop: float) -> None:
+    digits = 4 if board.cell >= 1.5 * NUMBER_ROOM else 3
+    for state in np.flatnonzero(np.isfinite(table.values)):
+        text = style.number_text(table.values[state], digits)
+        axes.text(
+            board.column[state],
+            board.row[state] + drop,
+            text,
+            color="white" if on_dark[state] else style.INK,
+            fontsize=min(9, 0.17 * board.cell, 1.1 * board.cell / len(text)),
+            ha="center",
+            va="center_baseline",
+            in_layout=False,
+        )
+
+
+def _draw_arrows(
+    axes: Axes, board: Board, table: Table, headings: Matrix, on_dark: Floats, numbered: bool
+) -> None:
+    stride = 1 if board.cell >= ARROW_ROOM else math.ceil(1.5 * ARROW_ROOM / board.cell)
+    row_offset, column_offset = (min(stride, side) // 2 for side in board.shape)
+    sampled = (board.row % stride == row_offset) & (board.column % stride == column_offset)
+    pairs = np.concatenate((table.chosen, table.tied))
+    states = table.states_of(pairs)
+    pairs, states = pairs[sampled[states]], states[sampled[states]]
+    if not len(pairs):
+        return
+    # A lone arrow crosses the middle of its cell; tied ones fan out from there.
+    alone = (np.bincount(states)[states] == 1)[:, None]
+    reach = stride * (0.29 if numbered else 0.44)
+    step = headings[table.layout.action[pairs]] * reach * np.where(alone, 1.5, 1)
+    centre = np.column_stack((board.column[states], board.row[states] - 0.13 * numbered))
+    axes.quiver(
+        *(centre - alone * step / 2).T,
+        *step.T,
+        color=np.where(on_dark[states], "white", style.INK),
+        angles="xy",
+        scale_units="xy",
+        scale=1,
+        units="inches",
+        width=np.clip(stride * board.cell / 30, 1.1, 2) / 96,
+        headwidth=4,
+        headlength=4,
+        headaxislength=3.6,
+    )
+
+
+def _draw_two_maps(panel: SubFigure, subject: Subject, table: Table) -> float:
+    across = 1 if subject.width < style.NARROW else 2
+    board = Board.of(table, subject.width / across - MARGIN)
+    assert board is not None
+    value_axes, policy_axes = panel.subplots(2 // across, across)
+    style.colour_bar(value_axes, draw_cells(value_axes, board, table))
+    value_axes.set_title(subject.titled("Value"))
+    policy_axes.set_title("Policy")
+    actions, key = table.layout.actions, _key(board, table)
+    numbers = integer_labels(actions)
+    codes = table.layout.action[table.chosen]
+    action = np.full(len(table.values), np.nan)
+    if len(actions) <= len(style.COLOURS) and board.cell >= 1:
+        action[table.states_of(table.chosen)] = codes
+        colours = ListedColormap(style.COLOURS).with_extremes(bad=style.BLANK)
+        board.paint(policy_axes, action, cmap=colours, clim=(-0.5, len(style.COLOURS) - 0.5))
+        key += [
+            (Patch(color=style.COLOURS[code]), style.label_text(actions[code]))
+            for code in np.unique(codes)
+        ]
+    else:
+        action[table.states_of(table.chosen)] = codes if numbers is None else numbers[codes]
+        image = board.paint(policy_axes, action, cmap=style.ACTION_COLOURS)
+        ticks = style.colour_bar(policy_axes, image)
+        style.whole_ticks(ticks, 10)
+        if numbers is None:
+            style.name_ticks(ticks, actions, 10)
+    return (board.height + 60) * (2 // across) + style.legend(panel, key, subject.width)
+
+
+def _key(board: Board, table: Table) -> list[tuple[Artist, str]]:
+    ends = table.layout.terminal[: len(table.values)]
+    entries = [
+        (ends.any(), Patch(facecolor="white", edgecolor=style.INK), "terminal"),
+        (len(table.values) < math.prod(board.shape), Patch(color=WALL), "not a state"),
+        (np.isnan(table.values).any(), Patch(color=style.BLANK), "no data"),
+    ]
+    return [(patch, name) for present, patch, name in entries if present]

@@ -1,0 +1,89 @@
+"""From results to the bytes of an image."""
+
+import io
+import textwrap
+import threading
+import warnings
+from collections.abc import Mapping
+
+from matplotlib.figure import Figure
+
+from schemas.plots import PlotOptions
+from service.errors import NotAcceptable
+from service.plots import style
+from service.plots.choice import suitable_plots
+from service.plots.subject import Subject
+from service.results import Result
+from solvers.errors import InvalidRequest
+
+CSS_DPI = 96
+PIXEL_DENSITY = 1.5
+# Without a date or a version, the same result gives the same bytes.
+_FORMATS = {
+    "image/svg+xml": ("svg", {"Date": None, "Creator": None, "Format": None, "Type": None}),
+    "image/png": ("png", {"Software": None}),
+}
+# matplotlib shares its font and text caches, and holds the GIL as it draws: turns cost nothing.
+_DRAWING = threading.Lock()
+
+# An SVG leaves such a character to the viewer's fonts, and a PNG shows a box.
+warnings.filterwarnings("ignore", "Glyph .* missing from font")
+
+
+def render(
+    results: Mapping[str, Result], media_type: str, options: PlotOptions
+) -> tuple[bytes, list[str]]:
+    subject = Subject(results, options.plot_width)
+    plots = suitable_plots(subject)
+    if not plots:
+        raise NotAcceptable(
+            "These results have no curve, trace or states in common to plot."
+            if subject.is_comparison
+            else "This result has nothing to plot. Ask for it as application/json."
+        )
+    name = options.plot or next(iter(plots))
+    if name not in plots:
+        raise InvalidRequest(f"plot: {name} does not suit this result. Try {', '.join(plots)}.")
+    with _DRAWING:
+        figure = Figure(layout="constrained", dpi=CSS_DPI)
+        rows = figure.add_gridspec(len(plots[name]))
+        heights = [
+            panel(figure.add_subfigure(rows[place]), subject)
+            for place, panel in enumerate(plots[name])
+        ]
+        rows.set_height_ratios(heights)
+        height = sum(heights) + _add_caption(figure, subject)
+        figure.set_size_inches(subject.width / CSS_DPI, height / CSS_DPI)
+        return _saved(figure, media_type), list(plots)
+
+
+def load_fonts() -> None:
+    with _DRAWING:
+        figure = Figure()
+        figure.text(0, 0, "0")
+        for media_type in _FORMATS:
+            _saved(figure, media_type)
+
+
+def _add_caption(figure: Figure, subject: Subject) -> float:
+    """Say what made the numbers and how far to trust them: a plot travels without its JSON."""
+    if subject.is_comparison:
+        return 0
+    (result,) = subject.results.values()
+    facts = [result.get("algorithm")]
+    if (runs := subject.main.result.get("runs") or 1) > 1:
+        facts.append(f"{runs:,} runs")
+    if (bound := result.get("error_bound")) is not None:
+        facts.append(f"error bound {style.number_text(bound, 2)}")
+    if result.get("converged") is False:
+        facts.append("not converged")
+    lines = textwrap.wrap(" · ".join(filter(None, facts)), subject.width // 9)
+    figure.suptitle("\n".join(lines), x=6 / subject.width, ha="left", fontweight="bold")
+    return style.LINE_HEIGHT * len(lines) + 6
+
+
+def _saved(figure: Figure, media_type: str) -> bytes:
+    file_format, metadata = _FORMATS[media_type]
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_format, dpi=CSS_DPI * PIXEL_DENSITY, metadata=metadata)
+    return buffer.getvalue()

@@ -1,0 +1,134 @@
+"""Value and policy by state: along an axis, or as bars where a few states have names."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+
+from service.plots import style
+from service.plots.binning import distinct_points, outline
+from service.plots.subject import Subject, Table, integer_labels
+from solvers.arrays import Floats, Integers
+from solvers.model import Layout
+
+MOST_BARS = 30
+TIE_COLOUR = "#f0a875"
+
+
+def suits(subject: Subject) -> bool:
+    return subject.table is not None
+
+
+def share_states(subject: Subject) -> bool:
+    first = subject.series[0].result.layout
+    return subject.is_comparison and all(
+        first
+        and s.result.layout
+        and s.result.get("V") is not None
+        and np.array_equal(s.result.layout.states.values, first.states.values)
+        for s in subject.series
+    )
+
+
+def draw_values(panel: SubFigure, subject: Subject) -> float:
+    """The values of several results on one model."""
+    lines = [(series.name(), series.result.get("V").array) for series in subject.series]
+    layout = subject.series[0].result.layout
+    assert layout is not None
+    no_pairs = np.empty(0, np.int64)
+    return draw_lines(panel, subject, Table(layout, lines[0][1], no_pairs, no_pairs), lines)
+
+
+def draw_states(panel: SubFigure, subject: Subject) -> float:
+    table = subject.table
+    assert table is not None
+    if len(table.values) <= MOST_BARS and integer_labels(table.layout.states) is None:
+        return _draw_bars(panel, subject, table)
+    return draw_lines(panel, subject, table, [("", table.values)])
+
+
+def draw_lines(
+    panel: SubFigure, subject: Subject, table: Table, lines: list[tuple[str, Floats]]
+) -> float:
+    """Named value functions over the states, above the table's policy if there is a choice."""
+    layout, width = table.layout, subject.width
+    has_policy = len(table.chosen) > 0 and len(layout.actions) > 1
+    axes = panel.subplots(1 + has_policy, sharex=True, squeeze=False)[:, 0]
+    x = _positions(layout)
+    # A terminal state's 0 would pull the line down where nothing is decided.
+    active = ~layout.terminal[: len(x)]
+    key: list[tuple[Artist, str]] = []
+    for (name, values), colour in zip(lines, style.COLOURS, strict=False):
+        points = outline(x[active], values[: len(x)][active], width)
+        dotted = len(x) <= 50 or (len(x) <= width and np.isnan(values).any())
+        (line,) = axes[0].plot(*points, color=colour, marker="o" if dotted else "")
+        key += [(line, name)] if name else []
+    style.chart(axes[0], "", "value").set_title(
+        subject.titled("Value and policy by state" if has_policy else "Value by state")
+    )
+    if has_policy:
+        key += _draw_policy(axes[1], table, x, width)
+    axes[-1].set_xlabel("state")
+    if integer_labels(layout.states) is None:
+        style.name_ticks(axes[-1].xaxis, layout.states, max(2, width // 140))
+    else:
+        style.whole_ticks(axes[-1].xaxis, max(3, width // 90))
+    height = style.chart_height(width) * (1.4 if has_policy else 1)
+    return height + style.legend(panel, key, width)
+
+
+def _positions(layout: Layout) -> Floats:
+    numbers = integer_labels(layout.states)
+    return np.asarray(np.arange(len(layout.states)) if numbers is None else numbers, np.float64)
+
+
+def _draw_policy(axes: Axes, table: Table, x: Floats, width: int) -> list[tuple[Artist, str]]:
+    actions = table.layout.actions
+    numbers = integer_labels(actions)
+    size = np.clip(0.5 * width / len(x), 2, 6)
+
+    def dots(pairs: Integers, colour: str) -> Artist:
+        codes = table.layout.action[pairs]
+        across = x[table.states_of(pairs)]
+        up = np.asarray(codes if numbers is None else numbers[codes], np.float64)
+        shown = distinct_points(across, up, width // 2, 120)
+        (line,) = axes.plot(across[shown], up[shown], "o", color=colour, markersize=size, mew=0)
+        line.set_rasterized(len(shown) > 3000)
+        return line
+
+    tied, chosen = dots(table.tied, TIE_COLOUR), dots(table.chosen, style.COLOURS[0])
+    style.chart(axes, "", "action").margins(y=0.15 if len(actions) < 8 else 0.05)
+    style.whole_ticks(axes.yaxis, 8)
+    if numbers is None:
+        style.name_ticks(axes.yaxis, actions, 10)
+    return [(chosen, "policy"), (tied, "equally good")] if len(table.tied) else []
+
+
+def _draw_bars(panel: SubFigure, subject: Subject, table: Table) -> float:
+    layout, count = table.layout, len(table.values)
+    longest = 12 if subject.width < style.NARROW else 28
+    notes = [[] if active else ["terminal"] for active in ~layout.terminal[:count]]
+    pairs = np.concatenate((table.chosen, table.tied))
+    for state, pair in zip(table.states_of(pairs), pairs, strict=True):
+        notes[state].append(str(layout.actions[layout.action[pair]]))
+
+    used = np.unique(layout.action[table.chosen]).tolist()
+    colour_of = dict(zip(used, style.COLOURS, strict=False)) if len(used) <= 10 else {}
+    colours = [style.COLOURS[0]] * count
+    for state, pair in zip(table.states_of(table.chosen), table.chosen, strict=True):
+        colours[state] = colour_of.get(layout.action[pair], style.COLOURS[0])
+
+    axes = panel.subplots()
+    bars = axes.barh(range(count), np.nan_to_num(table.values), 0.62, color=colours)
+    values = ["no data" if np.isnan(v) else style.number_text(v, 4) for v in table.values]
+    axes.bar_label(bars, values, padding=4, in_layout=False)
+    axes.set_yticks(range(count), [style.label_text(s, longest) for s in layout.states.values])
+    axes.set(xlabel="value", ylim=(count - 0.5, -0.5))
+    axes.margins(x=0.5 if subject.width < style.NARROW else 0.14)
+    axes.set_title(subject.titled("Value by state, and the action to take"))
+    right = axes.secondary_yaxis("right")
+    right.set_ticks(range(count), [style.label_text(" or ".join(n), longest) for n in notes])
+    right.spines[:].set_visible(False)
+    for side in (axes, right):
+        side.tick_params(axis="y", length=0, pad=6, labelcolor=style.INK)
+    return 90 + count * (38 if count < 8 else 24)

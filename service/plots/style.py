@@ -1,0 +1,131 @@
+"""The look that all plots share, and the text on them."""
+
+import math
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import SubFigure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from solvers.arrays import Floats
+from solvers.tables.labels import Labels
+
+INK = "#1b2430"
+MUTED = "#5a6675"
+BLANK = "#e3e6ea"
+COLOURS = (
+    *("#1f5fbf", "#d9631e", "#1a8f5c", "#b83280", "#7a5bc7"),
+    *("#b08900", "#1c9bb5", "#8a5a44", "#6b7685", "#c62f2f"),
+)
+VALUE_COLOURS = matplotlib.colormaps["viridis"].with_extremes(bad=BLANK)
+ACTION_COLOURS = matplotlib.colormaps["Spectral_r"].with_extremes(bad=BLANK)
+
+# Sizes are in CSS pixels.
+CHARACTER_WIDTH = 7.5
+LINE_HEIGHT = 20
+NARROW = 560
+
+# Set once and never again, which is what makes matplotlib's global settings safe in threads.
+matplotlib.rcdefaults()
+matplotlib.rcParams.update(
+    {
+        "text.parse_math": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "mdp-service",
+        "font.size": 9,
+        "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+        "text.color": INK,
+        "figure.titlesize": 10.5,
+        "axes.titlesize": 9.5,
+        "axes.titlelocation": "left",
+        "axes.labelcolor": MUTED,
+        "axes.edgecolor": "#aab4c1",
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.axisbelow": True,
+        "axes.formatter.useoffset": False,
+        "grid.color": "#e9edf2",
+        "xtick.color": MUTED,
+        "ytick.color": MUTED,
+        "lines.linewidth": 1.6,
+        "lines.markersize": 4,
+        "legend.frameon": False,
+    }
+)
+
+
+def label_text(label: object, longest: int = 24) -> str:
+    """A user's label on one short line. Control characters would also break an SVG."""
+    text = str(label)
+    if len(text) > longest:
+        # Long labels tend to differ at one end or the other.
+        text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def number_text(number: float, digits: int = 3) -> str:
+    if 10**digits <= abs(number) + 0.5 < 1e6:
+        return f"{number:.0f}"
+    return f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
+
+
+def chart_height(width: int) -> float:
+    return min(max(0.45 * width, 270), 520)
+
+
+def chart(axes: Axes, x_name: str, y_name: str) -> Axes:
+    axes.set(xlabel=x_name, ylabel=y_name)
+    axes.grid(axis="y")
+    return axes
+
+
+def whole_ticks(axis: Axis, most: int) -> None:
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+
+
+def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y") -> bool:
+    """Use a log scale where the numbers are not negative and span more than a factor of 20."""
+    positive = numbers[np.isfinite(numbers) & (numbers > 0)]
+    if not len(positive) or (numbers < 0).any() or positive.max() / 20 <= positive.min():
+        return False
+    axes.set(**{f"{axis}scale": "log"})
+    ticks = axes.yaxis if axis == "y" else axes.xaxis
+    if positive.max() / 500 < positive.min():
+        ticks.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    # The usual log labels are mathtext, which is off.
+    ticks.set_major_formatter(FuncFormatter(lambda tick, _: number_text(tick)))
+    ticks.set_minor_formatter(NullFormatter())
+    axes.minorticks_off()
+    return True
+
+
+def legend(panel: SubFigure, entries: Sequence[tuple[Artist, str]], width: int) -> float:
+    """Put a key under the panel, where it hides nothing. Returns the height that it takes."""
+    if not entries:
+        return 0
+    handles, names = zip(*entries, strict=True)
+    columns = max(1, int(width / (CHARACTER_WIDTH * max(map(len, names)) + 60)))
+    panel.legend(handles, names, loc="outside lower center", ncols=columns, columnspacing=1.4)
+    return LINE_HEIGHT * math.ceil(len(names) / columns) + 10
+
+
+def name_ticks(axis: Axis, names: Labels, most: int, longest: int = 14) -> None:
+    """Label an axis of codes with their names."""
+
+    def name(tick: float, _: int) -> str:
+        return label_text(names[round(tick)], longest) if 0 <= tick < len(names) else ""
+
+    whole_ticks(axis, most)
+    axis.set_major_formatter(FuncFormatter(name))
+
+
+def colour_bar(axes: Axes, image: AxesImage) -> Axis:
+    """A bar as tall as the image beside it. Returns the axis of its ticks."""
+    bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.02, 0, 0.03, 1)))
+    bar.ax.spines[:].set_visible(False)
+    return bar.ax.yaxis
