@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from schemas.plots import PlotOptions
+from service.errors import invalid_request
+from service.formats import media
 from service.results import Result
 
+PLOT_TYPES = (media.SVG, media.PNG)
 PLOTS_HEADER = "Mdp-Plots"
 
 
@@ -26,7 +31,16 @@ def draw(results: Mapping[str, Result], media_type: str, options: PlotOptions) -
     return Drawing(*render(results, media_type, options))
 
 
-def parts_needed(options: PlotOptions) -> list[str]:
+def plot_options(query: Mapping[str, str]) -> PlotOptions:
+    try:
+        return PlotOptions.model_validate(
+            {name: query[name] for name in PlotOptions.model_fields if name in query}
+        )
+    except ValidationError as error:
+        raise invalid_request(error) from None
+
+
+def parts_plotted(options: PlotOptions) -> list[str]:
     """What a solve must add to `include` for this plot."""
     return ["optimal_actions", *(["trace"] if options.plot in ("convergence", "sweeps") else [])]
 

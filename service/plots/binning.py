@@ -12,7 +12,9 @@ def bin_means(bins: Integers, numbers: Floats, count: int) -> Floats:
     finite = np.isfinite(numbers)
     members = np.bincount(bins[finite], minlength=count)
     totals = np.bincount(bins[finite], numbers[finite], count)
-    return np.divide(totals, members, out=np.full(count, np.nan), where=members > 0)
+    means = np.full(count, np.nan)
+    np.divide(totals, members, out=means, where=members > 0)
+    return means
 
 
 def run_means(numbers: Floats, length: int) -> Floats:

@@ -134,7 +134,7 @@ def _episodes_per_point(series: Series) -> int:
 def _episodes(series: Series, name: str) -> Floats:
     """The middle of the episodes behind each point."""
     each = _episodes_per_point(series)
-    return np.arange(len(_curve(series, name)[0])) * each + (each + 1) / 2
+    return np.arange(len(_curve(series, name)[0]), dtype=np.float64) * each + (each + 1) / 2
 
 
 def _mean_over_training(series: Series, name: str) -> float:

@@ -14,12 +14,14 @@ from matplotlib.patches import Patch
 from service.plots import style
 from service.plots.binning import bin_means
 from service.plots.subject import Subject, Table, integer_labels
-from solvers.arrays import Floats, Integers, Matrix
+from solvers.arrays import Flags, Floats, Integers, Matrix
 
 WALL = "#3a4350"
 # In pixels: the least room for a cell's number and for an arrow, and the most for a cell.
 NUMBER_ROOM, ARROW_ROOM, LARGEST_CELL = 38, 16, 96
 MARGIN = 110
+# The lower part of the colour scale, on which white reads better than black.
+DARK_SHARE = 0.6
 
 _COMPASS = {
     (0, -1): "up north n u ↑",
@@ -106,8 +108,8 @@ def draw_grid(panel: SubFigure, subject: Subject) -> float:
 def draw_cells(axes: Axes, board: Board, table: Table) -> AxesImage:
     """The values, with as much of the numbers and arrows as there is room for."""
     image = board.paint(axes, table.values, cmap=style.VALUE_COLOURS)
-    brightness = image.to_rgba(image.norm(np.ma.masked_invalid(table.values)), norm=False)
-    on_dark = brightness[:, :3] @ (0.3, 0.59, 0.11) < 0.52
+    low, high = image.get_clim()
+    on_dark = table.values <= low + DARK_SHARE * (high - low)
     headings = headings_of(table) if len(table.chosen) else None
     numbered = board.cell >= NUMBER_ROOM
     if numbered:
@@ -132,10 +134,11 @@ def headings_of(table: Table) -> Matrix | None:
     if not all(name in _HEADINGS for name in names):
         return None
     steps = np.array([_HEADINGS[name] for name in names], dtype=np.float64)
-    return steps / np.maximum(np.hypot(*steps.T), 1)[:, None]
+    steps /= np.maximum(np.hypot(*steps.T), 1)[:, None]
+    return steps
 
 
-def _write_values(axes: Axes, board: Board, table: Table, on_dark: Floats, drop: float) -> None:
+def _write_values(axes: Axes, board: Board, table: Table, on_dark: Flags, drop: float) -> None:
     digits = 4 if board.cell >= 1.5 * NUMBER_ROOM else 3
     for state in np.flatnonzero(np.isfinite(table.values)):
         text = style.number_text(table.values[state], digits)
@@ -152,7 +155,7 @@ def _write_values(axes: Axes, board: Board, table: Table, on_dark: Floats, drop:
 
 
 def _draw_arrows(
-    axes: Axes, board: Board, table: Table, headings: Matrix, on_dark: Floats, numbered: bool
+    axes: Axes, board: Board, table: Table, headings: Matrix, on_dark: Flags, numbered: bool
 ) -> None:
     stride = 1 if board.cell >= ARROW_ROOM else math.ceil(1.5 * ARROW_ROOM / board.cell)
     row_offset, column_offset = (min(stride, side) // 2 for side in board.shape)

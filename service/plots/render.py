@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from schemas.plots import PlotOptions
 from service.errors import NotAcceptable
+from service.formats import media
 from service.plots import style
 from service.plots.choice import suitable_plots
 from service.plots.subject import Subject
@@ -20,8 +21,8 @@ CSS_DPI = 96
 PIXEL_DENSITY = 1.5
 # Without a date or a version, the same result gives the same bytes.
 _FORMATS = {
-    "image/svg+xml": ("svg", {"Date": None, "Creator": None, "Format": None, "Type": None}),
-    "image/png": ("png", {"Software": None}),
+    media.SVG: ("svg", {"Date": None, "Creator": None, "Format": None, "Type": None}),
+    media.PNG: ("png", {"Software": None}),
 }
 # matplotlib shares its font and text caches, and holds the GIL as it draws: turns cost nothing.
 _DRAWING = threading.Lock()
@@ -41,7 +42,8 @@ def render(
             if subject.is_comparison
             else "This result has nothing to plot. Ask for it as application/json."
         )
-    name = options.plot or next(iter(plots))
+    best: str = next(iter(plots))
+    name = options.plot or best
     if name not in plots:
         raise InvalidRequest(f"plot: {name} does not suit this result. Try {', '.join(plots)}.")
     with _DRAWING:

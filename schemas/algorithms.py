@@ -1,0 +1,22 @@
+"""The list of algorithms, from which a form can be built."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+class AlgorithmSummary(BaseModel):
+    name: str
+    summary: str
+    kind: Literal["solver", "learner"]
+    """A solver answers under `/solve` or as a job; a learner runs only as a job."""
+    options: dict[str, Any]
+    """The JSON schema of its request, with the defaults."""
+    example: dict[str, Any]
+    """A request that runs as it stands."""
+
+
+class AlgorithmList(BaseModel):
+    algorithms: list[AlgorithmSummary]
+    mdp: dict[str, Any]
+    """The JSON schema of the `mdp` object."""
