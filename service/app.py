@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from threading import Thread
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
@@ -15,7 +16,9 @@ from service.models import Models
 from service.operations.access import Access
 from service.operations.keys import owners_by_key
 from service.operations.observer import Observer
-from service.routes import examples, health, metrics, models, solve
+from service.plots import warm_plots
+from service.routes import algorithms, examples, health, metrics, models, solve
+from service.routes.page import serve_pages
 from service.settings import Settings
 from service.storage.catalog import Cache, Catalog
 from service.storage.files import Files
@@ -30,15 +33,20 @@ def create_app(settings: Settings) -> FastAPI:
         app.state.services = _services(settings, files)
         warm = asyncio.to_thread(warm_kernels) if settings.warm_up else asyncio.sleep(0)
         app.state.warming = asyncio.ensure_future(warm)
+        if settings.warm_up:
+            # After the kernels, so that readiness does not wait for matplotlib.
+            app.state.warming.add_done_callback(lambda _: Thread(target=warm_plots).start())
         yield
 
-    app = FastAPI(title="mdp-service", lifespan=lifespan)
+    app = FastAPI(title="mdp-service", lifespan=lifespan, docs_url=None, redoc_url=None)
     answer_errors_as_problems(app)
     app.include_router(health.router)
     app.include_router(solve.router)
+    app.include_router(algorithms.router)
     app.include_router(models.router)
     app.include_router(examples.router)
     app.include_router(metrics.router)
+    serve_pages(app)
     describe_request_bodies(app)
     _surround(app, settings)
     return app

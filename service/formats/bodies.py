@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from schemas.mdp import FileOptions, Mdp
+from schemas.plots import PlotOptions
 from service.formats import media
 from service.formats.json.document import Node, read_object
 from service.formats.models.files import is_model_column, read_file
@@ -20,7 +21,7 @@ from solvers.errors import InvalidModel, InvalidRequest, TooLarge
 
 FORMS = "transitions, P with R, gymnasium, id or example"
 # Query parameters that say how to read the body or to write the answer.
-NOT_FIELDS = {*FileOptions.model_fields, "plot"}
+NOT_FIELDS = {*FileOptions.model_fields, *PlotOptions.model_fields}
 
 _BULK = ("transitions", "P", "R", "gymnasium")
 _MDP_FIELDS = Mdp.model_fields.keys() - _BULK

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from schemas.mdp import Mdp
+from schemas.plots import PlotOptions
 from service.formats import media
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -23,6 +24,10 @@ _MODEL_QUERY = {
     "start": {"type": "string"},
     "normalize": {"type": "boolean"},
 }
+_PLOT_QUERY = [
+    {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+    for name, schema in PlotOptions.model_json_schema()["properties"].items()
+]
 
 
 def request_body(
@@ -79,8 +84,13 @@ def _resolve(document: dict[str, Any]) -> None:
     )
     components = document.setdefault("components", {}).setdefault("schemas", {})
     components.update(definitions.get("$defs", {}))
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    # The empty alternative: a service on loopback may have no keys.
+    document["security"] = [{"key": []}, {}]
     for operations in document["paths"].values():
         for operation in operations.values():
+            if media.SVG in operation["responses"].get("200", {}).get("content", {}):
+                operation["parameters"] = [*operation.get("parameters", ()), *_PLOT_QUERY]
             body = operation.get("requestBody", {}).get("content", {}).get(media.JSON, {})
             if choices := [references[_SCHEMAS[i], "validation"] for i in body.pop(_PENDING, ())]:
                 body["schema"] = choices[0] if len(choices) == 1 else {"anyOf": choices}

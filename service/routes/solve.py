@@ -11,7 +11,7 @@ from service.context import services
 from service.formats.openapi import other_forms, request_body
 from service.formats.reading import Reading
 from service.formats.requests import parse_request
-from service.formats.writers import WRITERS, negotiate, render
+from service.formats.writers import ANSWER_TYPES, negotiate, parts_needed, render
 from service.operations.metrics import SOLVE_SECONDS
 from service.uploads import Upload
 from solvers.budget import Budget
@@ -37,7 +37,7 @@ def _add_route(solver: Solver[Any]) -> None:
         summary=solver.summary,
         operation_id=f"solve-{solver.name}",
         response_model=solver.response,
-        responses=other_forms(list(WRITERS)),
+        responses=other_forms(ANSWER_TYPES),
         openapi_extra=request_body(solver.request, examples={solver.name: solver.example}),
     )
 
@@ -66,7 +66,7 @@ def _answer(
             f"{solver.name} needs a known model, and this can only be sampled. "
             "Submit it to /jobs with a learner."
         )
-    if needs := WRITERS[media_type].needs:
+    if needs := parts_needed(media_type, http):
         request = request.model_copy(update={"include": [*request.include, *needs]})
     budget.limit(min(request.time_limit or settings.default_time_limit, settings.max_time_limit))
     result = solver.prepare(model, request)(budget)
