@@ -12,12 +12,13 @@ from service.admission import Lane
 from service.context import Services
 from service.errors import answer_errors_as_problems
 from service.formats.openapi import describe_request_bodies
+from service.jobs.engine import Jobs
 from service.models import Models
 from service.operations.access import Access
 from service.operations.keys import owners_by_key
 from service.operations.observer import Observer
 from service.plots import warm_plots
-from service.routes import algorithms, examples, health, metrics, models, solve
+from service.routes import algorithms, examples, health, jobs, metrics, models, solve
 from service.routes.page import serve_pages
 from service.settings import Settings
 from service.storage.catalog import Cache, Catalog
@@ -29,20 +30,25 @@ from service.warmup import warm_kernels
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        files = Files(str(settings.data_dir / "storage"))
-        app.state.services = _services(settings, files)
+        app.state.services = services = _services(settings, Files(settings.storage))
         warm = asyncio.to_thread(warm_kernels) if settings.warm_up else asyncio.sleep(0)
         app.state.warming = asyncio.ensure_future(warm)
         if settings.warm_up:
             # After the kernels, so that readiness does not wait for matplotlib.
             app.state.warming.add_done_callback(lambda _: Thread(target=warm_plots).start())
-        yield
+        try:
+            await asyncio.to_thread(services.jobs.start)
+            yield
+        finally:
+            await asyncio.to_thread(services.jobs.stop)
 
     app = FastAPI(title="mdp-service", lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.is_closing = lambda: False
     answer_errors_as_problems(app)
     app.include_router(health.router)
     app.include_router(solve.router)
     app.include_router(algorithms.router)
+    app.include_router(jobs.router)
     app.include_router(models.router)
     app.include_router(examples.router)
     app.include_router(metrics.router)
@@ -59,6 +65,7 @@ def _services(settings: Settings, files: Files) -> Services:
         files=files,
         cache=cache,
         models=Models(Catalog("model", files, cache), settings),
+        jobs=Jobs(settings, files, cache),
         uploads=Uploads(settings),
         solves=Lane("solves", settings.max_solves, settings.max_waiting_solves),
         readers=Lane("uploads", settings.max_solves, settings.max_waiting_solves),

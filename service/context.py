@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fastapi import Request
 
 from service.admission import Lane
+from service.jobs.engine import Jobs
 from service.models import Models
 from service.settings import Settings
 from service.storage.catalog import Cache
@@ -21,6 +22,7 @@ class Services:
     files: Files
     cache: Cache
     models: Models
+    jobs: Jobs
     uploads: Uploads
     solves: Lane
     readers: Lane  # for bodies that are stored or submitted, so that no solve holds them up

@@ -51,6 +51,14 @@ class Internal(MdpError):
     kind = "internal"
 
 
+class Crashed(MdpError):
+    kind = "crashed"
+
+
+class OutOfMemory(MdpError):
+    kind = "out-of-memory"
+
+
 class Unavailable(MdpError):
     kind = "unavailable"
 
@@ -71,6 +79,7 @@ _STATUS = {
     UnsupportedMediaType: 415,
     Busy: 429,
     Internal: 500,
+    Crashed: 500,
     Unavailable: 503,
     StorageFull: 507,
 }

@@ -7,18 +7,19 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from schemas import examples as parameters
-from service.algorithms.base import Problem
 from service.errors import invalid_request
 from service.settings import Settings
 from solvers.errors import InvalidModel, TooLarge
+from solvers.model import Model
 from solvers.problems import chains, grids, simulators
 from solvers.problems.car_rental import car_rental
+from solvers.problems.simulators import Simulator
 
 
 @dataclass(frozen=True)
 class Example:
     summary: str
-    build: Callable[..., Problem]  # takes the parameters by name
+    build: Callable[..., Model | Simulator]  # takes the parameters by name
     schema: type[parameters.Parameters] = parameters.Parameters
     kind: Literal["model", "simulator"] = "model"
 
@@ -80,7 +81,7 @@ EXAMPLES = {
 }
 
 
-def build_example(name: str, params: Mapping[str, Any], settings: Settings) -> Problem:
+def build_example(name: str, params: Mapping[str, Any], settings: Settings) -> Model | Simulator:
     if name not in EXAMPLES:
         raise InvalidModel(f"There is no example {name!r}. Choose from {', '.join(EXAMPLES)}.")
     example = EXAMPLES[name]

@@ -85,8 +85,30 @@ class Settings(BaseSettings):
     """The memory for stored models and datasets that are kept ready to use."""
 
     # Storage
+    database_url: Annotated[str | None, Field(pattern="^(postgres|sqlite:///.)", repr=False)] = None
+    """`postgresql://USER:PASSWORD@HOST/NAME`. By default, SQLite in the data folder."""
+    storage_url: Annotated[str | None, Field(pattern="^(s3://|file://|[^:]*$)")] = None
+    """A shared folder, or `s3://BUCKET/PREFIX`. By default, `storage` in the data folder."""
 
     # Jobs
+    job_processes: NonNegativeInt = CORES
+    """How many parts of jobs run here at once; by default one for each core. 0 runs no jobs."""
+    max_queued_jobs: PositiveInt = 1000
+    """The most jobs that one owner may have queued or running. Past it, a job gets a 429."""
+    job_memory_bytes: PositiveInt | None = None
+    """The most memory that a job's process may take, on Linux. By default, there is no limit."""
+    job_retention: PositiveFloat | None = None
+    """Seconds after its end at which a job is deleted with its result. By default, never."""
+    worker_timeout: Annotated[float, Field(ge=1)] = 10
+    """Seconds without a heartbeat after which others take over a worker's jobs."""
+
+    @property
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{self.data_dir.absolute() / 'jobs.sqlite'}"
+
+    @property
+    def storage(self) -> str:
+        return self.storage_url or str(self.data_dir.absolute() / "storage")
 
     @model_validator(mode="after")
     def _check_owners(self) -> Self:

@@ -8,14 +8,16 @@ from pydantic import BaseModel
 
 from schemas.base import Request
 from service.results import Result
+from solvers.approximate.dataset import Dataset
 from solvers.budget import Budget
+from solvers.errors import InvalidRequest
 from solvers.model import Model
 from solvers.problems.simulators import Simulator
 
 R = TypeVar("R", bound=Request)
 
 # What a request's `mdp` or `dataset` stands for.
-Problem = Model | Simulator
+Problem = Model | Simulator | Dataset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,14 @@ class Solver(Algorithm[R]):
 
     # Refuses a bad request at once, and returns the work that is left to do.
     prepare: Callable[[Model, R], Callable[[Budget], Result]]
+
+    def known_model(self, problem: Problem) -> Model:
+        if not isinstance(problem, Model):
+            raise InvalidRequest(
+                f"{self.name} needs a known model, and a simulator can only be sampled. "
+                "Submit it to /jobs with a learner."
+            )
+        return problem
 
 
 @dataclass(frozen=True, kw_only=True)

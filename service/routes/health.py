@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request
 
+from service.context import services
 from service.errors import Unavailable
 
 router = APIRouter(tags=["Operations"])
@@ -15,7 +16,8 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 async def readiness(request: Request) -> dict[str, str]:
-    """No request will wait for a compiler."""
+    """No request will wait for a compiler, and the database and the storage answer."""
     if not request.app.state.warming.done():
         raise Unavailable("The kernels are being compiled. Try again shortly.")
+    await services(request).jobs.check_ready()
     return {"status": "ready"}

@@ -16,7 +16,6 @@ from service.operations.metrics import SOLVE_SECONDS
 from service.uploads import Upload
 from solvers.budget import Budget
 from solvers.errors import InvalidRequest
-from solvers.model import Model
 
 router = APIRouter(tags=["Solve"])
 
@@ -60,12 +59,7 @@ def _answer(
         return solver.request
 
     parsed = parse_request(http, upload, Reading(settings, budget), schema_for)
-    request, model = parsed.request, parsed.problem
-    if not isinstance(model, Model):
-        raise InvalidRequest(
-            f"{solver.name} needs a known model, and this can only be sampled. "
-            "Submit it to /jobs with a learner."
-        )
+    request, model = parsed.request, solver.known_model(parsed.problem)
     if needs := parts_needed(media_type, http):
         request = request.model_copy(update={"include": [*request.include, *needs]})
     budget.limit(min(request.time_limit or settings.default_time_limit, settings.max_time_limit))

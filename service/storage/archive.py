@@ -1,6 +1,7 @@
 """The one stored format: a tree of JSON values and arrays, as a versioned npz file."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,8 +13,10 @@ FORMAT_VERSION = 1
 _HEADER = "header"
 
 
-def write_tree(file: BinaryIO, tree: Any) -> None:
+def write_tree(file: BinaryIO, tree: Any, wrappers: Mapping[str, type] | None = None) -> None:
+    """`wrappers` names the classes around an `array` that may stand among the leaves."""
     arrays: dict[str, Any] = {}
+    wrapper_names = {wrapper: name for name, wrapper in (wrappers or {}).items()}
 
     # Every dict and array is tagged, so no user's key can be mistaken for a tag.
     def pack(node: Any) -> Any:
@@ -27,6 +30,8 @@ def write_tree(file: BinaryIO, tree: Any) -> None:
             return {"dict": {key: pack(value) for key, value in node.items()}}
         if isinstance(node, list | tuple):
             return [pack(value) for value in node]
+        if type(node) in wrapper_names:
+            return {"wrapper": wrapper_names[type(node)], "around": pack(node.array)}
         return node.item() if isinstance(node, np.generic) else node
 
     header = json.dumps({"format_version": FORMAT_VERSION, "tree": pack(tree)})
@@ -34,7 +39,7 @@ def write_tree(file: BinaryIO, tree: Any) -> None:
     np.savez(file, allow_pickle=False, **arrays)
 
 
-def read_tree(file: BinaryIO) -> Any:
+def read_tree(file: BinaryIO, wrappers: Mapping[str, type] | None = None) -> Any:
     with np.load(file, allow_pickle=False) as arrays:
         header = json.loads(arrays[_HEADER].tobytes())
         if header["format_version"] > FORMAT_VERSION:
@@ -48,6 +53,8 @@ def read_tree(file: BinaryIO) -> Any:
                     return arrays[name]
                 case {"dict": items}:
                     return {key: unpack(value) for key, value in items.items()}
+                case {"wrapper": name, "around": array} if wrappers:
+                    return wrappers[name](unpack(array))
                 case list():
                     return [unpack(value) for value in node]
             return node

@@ -1,0 +1,44 @@
+"""A job, as its owner sees it."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from schemas.base import Schema
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Job(Schema):
+    id: str
+    algorithm: str
+    status: Status
+    progress: float
+    """From 0 to 1. It is 1 only when there is a result."""
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    seconds: float | None
+    """From its start to its end, or until now."""
+    error: dict[str, Any] | None
+    """Why it failed, as a problem document."""
+    source: dict[str, Any]
+    """Its `mdp` or `dataset`, without the dynamics and other large fields."""
+    request: dict[str, Any]
+    """Its other fields as they were settled, such as a drawn `seed`. Large ones are left out."""
+
+
+class JobPage(Schema):
+    jobs: list[Job]
+    """Newest first."""
+    next_cursor: str | None
+    """The `cursor` of the next page, if there is one."""
+
+
+class JobFilter(Schema):
+    status: list[Status] = []
+    """Only jobs with this status. It may be repeated."""
+    limit: Annotated[int, Field(ge=1, le=1000)] = 50
+    cursor: Annotated[str, Field(pattern="^[0-9a-f]{32}$")] | None = None
+    """The `next_cursor` of the page before."""

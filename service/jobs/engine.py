@@ -1,0 +1,201 @@
+"""What the routes do with jobs."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from schemas.jobs import JobFilter
+from service.errors import Busy, Conflict, NotFound, StorageFull, Unavailable
+from service.jobs.endings import Endings
+from service.jobs.ledger import Ledger
+from service.jobs.records import DELETED, Record, new_id
+from service.jobs.submissions import Retry, Submission
+from service.jobs.tasks import folder_of, write_input
+from service.jobs.worker import Worker
+from service.results import Result
+from service.settings import Settings
+from service.storage.catalog import Cache
+from service.storage.files import Files
+from service.storage.results import read_result
+
+T = TypeVar("T")
+
+ANSWER_SECONDS = 8  # after which a silent database counts as down
+THREADS = 8
+# A job that ends elsewhere is noticed within a tenth of the time waited so far.
+SHORTEST_PAUSE_SECONDS = 0.02
+LONGEST_PAUSE_SECONDS = 0.4
+
+_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class Jobs:
+    """Made on the event loop. A method that is not `async` blocks."""
+
+    def __init__(self, settings: Settings, files: Files, cache: Cache) -> None:
+        self._settings = settings
+        self._files = files
+        self._cache = cache
+        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="jobs")
+        self._endings = Endings()
+        self._ledger = Ledger(settings, files, self._endings.announce)
+        self._worker = Worker(settings, self._ledger) if settings.job_processes else None
+
+    def start(self) -> None:
+        self._ledger.open()
+        if self._worker:
+            self._worker.start()
+
+    def stop(self) -> None:
+        if self._worker:
+            self._worker.stop()
+
+    async def check_ready(self) -> None:
+        if self._worker and not self._worker.ready:
+            raise Unavailable("The processes that run jobs are warming up. Try again shortly.")
+        await self._ask(self._ledger.records.get, "")
+        await self._ask(self._files.check)
+
+    async def counts(self) -> dict[str, int]:
+        """By status, over all owners and replicas: active jobs now, and ended ones ever."""
+        return await self._ask(self._ledger.records.counts)
+
+    async def admit(self, owner: str, retry: Retry | None) -> Record | None:
+        """Before a body is read: the job that it has made already, or else room for one more."""
+        return await self._ask(self._admit, owner, retry)
+
+    def store(self, submission: Submission) -> str:
+        """Copy what the job needs, so that nothing deleted later can break it. Returns its id."""
+        id = new_id()
+        try:
+            write_input(self._files, id, submission)
+        except StorageFull:
+            self._files.delete_folder(folder_of(id))
+            raise
+        return id
+
+    async def enqueue(
+        self, owner: str, id: str, submission: Submission, retry: Retry | None
+    ) -> Record:
+        job = Record(
+            id=id,
+            owner=owner,
+            algorithm=submission.algorithm.name,
+            description=submission.description,
+            parts=submission.parts,
+            time_limit=submission.request.time_limit,
+            idempotency_key=retry.key if retry else None,
+            fingerprint=retry.fingerprint if retry else None,
+            created_at=time.time(),
+        )
+        return await self._ask(self._enqueue, job, retry)
+
+    async def get(self, owner: str, id: str) -> Record:
+        job = await self._ask(self._ledger.records.get, id) if _ID.fullmatch(id) else None
+        if job is None or job.owner != owner or job.status == DELETED:
+            raise _missing(id)
+        return job
+
+    async def follow(self, owner: str, id: str, seconds: float) -> AsyncGenerator[Record, None]:
+        """The job as it is now, and again and again until it ends or the time is up."""
+        began = time.monotonic()
+        with self._endings.of(id) as ended:
+            while True:
+                yield (job := await self.get(owner, id))
+                waited = time.monotonic() - began
+                if job.ended or waited >= seconds:
+                    return
+                pause = min(max(waited / 10, SHORTEST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), min(pause, seconds - waited))
+
+    async def page(self, owner: str, wanted: JobFilter) -> tuple[list[Record], str | None]:
+        page, limit = self._ledger.records.page, wanted.limit
+        jobs = await self._ask(page, owner, wanted.status, limit + 1, wanted.cursor)
+        return jobs[:limit], jobs[limit - 1].id if jobs[limit:] else None
+
+    async def cancel(self, owner: str, id: str) -> Record:
+        await self.get(owner, id)
+        await self._ask(self._ledger.end, id, "cancelled")
+        await self._tidy(id)
+        return await self.get(owner, id)
+
+    async def delete(self, owner: str, id: str) -> None:
+        await self.get(owner, id)
+        await self._ask(self._ledger.end, id, "cancelled")
+        await self._ask(self._ledger.records.mark_deleted, id)
+        self._cache.drop(folder_of(id))
+        await self._tidy(id)
+
+    def result(self, job: Record) -> Result:
+        if job.result is None:
+            raise _no_result(job)
+        folder = folder_of(job.id)
+        try:
+            return self._cache.get(
+                folder, None, lambda: read_result(self._files, f"{folder}/{job.result}")
+            )
+        except FileNotFoundError:
+            raise NotFound(f"The result of job {job.id} is no longer in storage.") from None
+
+    def _admit(self, owner: str, retry: Retry | None) -> Record | None:
+        earlier = self._ledger.records.with_key(owner, retry.key) if retry else None
+        if retry and earlier and earlier.fingerprint != retry.fingerprint:
+            raise Conflict(
+                f"This Idempotency-Key came with a different request, which made job {earlier.id}. "
+                "Use a new key for a new request."
+            )
+        limit = self._settings.max_queued_jobs
+        if earlier is None and self._ledger.records.count_active(owner) >= limit:
+            raise Busy(
+                f"The queue is full: {limit:,} of your jobs are queued or running. Wait for some "
+                "to end, cancel some, or raise MDP_MAX_QUEUED_JOBS."
+            )
+        return earlier
+
+    def _enqueue(self, job: Record, retry: Retry | None) -> Record:
+        ledger, limit = self._ledger, self._settings.max_queued_jobs
+        while not ledger.records.add(job, limit, ledger.queue.enqueue):
+            # Other requests were quicker, with the same key or to the last place.
+            try:
+                earlier = self._admit(job.owner, retry)
+            except (Busy, Conflict):
+                self._files.delete_folder(folder_of(job.id))
+                raise
+            if earlier:
+                self._files.delete_folder(folder_of(job.id))
+                return earlier
+        ledger.queue.wake()
+        return job
+
+    async def _tidy(self, id: str) -> None:
+        # A worker finishes later what cannot be done now.
+        with suppress(Unavailable, StorageFull):
+            await self._ask(self._ledger.tidy_if_ended, id)
+
+    async def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        answer = asyncio.wrap_future(self._threads.submit(question, *arguments))
+        try:
+            return await asyncio.wait_for(answer, ANSWER_SECONDS)
+        except TimeoutError:
+            raise Unavailable(
+                "The database or the storage does not answer. Try again shortly."
+            ) from None
+
+
+def _missing(id: str) -> NotFound:
+    return NotFound(f"No job has the id {id[:64]!r}. GET /jobs lists yours.")
+
+
+def _no_result(job: Record) -> Conflict:
+    if job.error:
+        detail = f"The job failed, so it has no result. {job.error['detail']}"
+    elif job.ended:
+        detail = "The job was cancelled, so it has no result."
+    else:
+        detail = f"The job is {job.status}. GET /jobs/{job.id}?wait=60 answers when it ends."
+    return Conflict(detail, job_status=job.status, error=job.error)

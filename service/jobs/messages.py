@@ -1,0 +1,18 @@
+"""What a worker and its children say to each other. In between, a float is progress."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Task:
+    job: str
+    parts: int
+    part: int | None  # None for the last step, which makes the job's result
+    output: str  # a file in the job's folder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: dict[str, Any] | None
+    grown_bytes: int  # the most memory that the child has taken since it was forked

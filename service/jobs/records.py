@@ -1,0 +1,158 @@
+"""A job's row, from its submission to its deletion. Every call blocks."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.jobs.database import Database, jobs, numbers, parts
+
+ACTIVE = ("queued", "running")
+OUTCOMES = ("succeeded", "failed", "cancelled")
+# Hidden from callers, and kept only until its files are gone.
+DELETED = "deleted"
+# What is left when every part is done is combining them.
+_MOST_PROGRESS_BEFORE_THE_END = 0.99
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    id: str
+    owner: str
+    algorithm: str
+    description: dict[str, Any]
+    parts: int
+    time_limit: float | None
+    idempotency_key: str | None
+    fingerprint: str | None
+    created_at: float
+    status: str = "queued"
+    progress: float = 0.0
+    started_at: float | None = None
+    finished_at: float | None = None
+    error: dict[str, Any] | None = None
+    result: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ACTIVE
+
+
+def new_id() -> str:
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+is_active = jobs.c.status.in_(ACTIVE)
+_progress = sa.func.coalesce(
+    sa.select(sa.func.avg(parts.c.progress) * _MOST_PROGRESS_BEFORE_THE_END)
+    .where(parts.c.job == jobs.c.id)
+    .scalar_subquery(),
+    jobs.c.progress,
+)
+_records = sa.select(
+    *(jobs.c[field.name] for field in fields(Record) if field.name != "progress"),
+    _progress.label("progress"),
+)
+_by_id = _records.where(jobs.c.id == sa.bindparam("id"))
+_active = sa.select(sa.func.count()).where(is_active, jobs.c.owner == sa.bindparam("owner"))
+
+
+class Records:
+    def __init__(self, database: Database) -> None:
+        self._transaction = database.transaction
+
+    def add(
+        self, job: Record, most_active: int, enqueue: Callable[[sa.Connection, str, int], None]
+    ) -> bool:
+        """Record the job and queue its parts. False if its key is taken or there is no room."""
+        with suppress(sa.exc.IntegrityError), self._transaction() as connection:
+            connection.execute(jobs.insert(), vars(job))
+            if connection.execute(_active, {"owner": job.owner}).scalar_one() > most_active:
+                connection.rollback()
+                return False
+            rows = [{"job": job.id, "part": part} for part in range(job.parts)]
+            connection.execute(parts.insert(), rows)
+            enqueue(connection, job.id, job.parts)
+            return True
+        return False
+
+    def get(self, id: str) -> Record | None:
+        with self._transaction() as connection:
+            row = connection.execute(_by_id, {"id": id}).mappings().first()
+        return Record(**row) if row else None
+
+    def with_key(self, owner: str, key: str) -> Record | None:
+        found = self._all(_records.where(jobs.c.owner == owner, jobs.c.idempotency_key == key))
+        return found[0] if found else None
+
+    def page(
+        self, owner: str, statuses: Sequence[str], limit: int, after: str | None
+    ) -> list[Record]:
+        query = _records.where(jobs.c.owner == owner, jobs.c.status != DELETED)
+        if statuses:
+            query = query.where(jobs.c.status.in_(statuses))
+        if after:
+            query = query.where(jobs.c.id < after)
+        return self._all(query.order_by(jobs.c.id.desc()).limit(limit))
+
+    def count_active(self, owner: str) -> int:
+        with self._transaction() as connection:
+            return connection.execute(_active, {"owner": owner}).scalar_one()
+
+    def counts(self) -> dict[str, int]:
+        """The jobs that are queued and running now, and all that ever ended in each way."""
+        active = sa.select(jobs.c.status, sa.func.count()).where(is_active).group_by(jobs.c.status)
+        ended = sa.select(numbers).where(numbers.c.name.in_(OUTCOMES))
+        with self._transaction() as connection:
+            rows = [*connection.execute(active), *connection.execute(ended)]
+        return dict.fromkeys(ACTIVE, 0) | {row[0]: row[1] for row in rows}
+
+    def end(
+        self, id: str, status: str, result: str | None = None, error: dict[str, Any] | None = None
+    ) -> bool:
+        """Give the job its outcome. Only the first call for a job does, and returns True."""
+        outcome = jobs.update().values(
+            status=status,
+            result=result,
+            error=error,
+            progress=1.0 if result else _progress,
+            finished_at=time.time(),
+            untidy=True,
+        )
+        with self._transaction() as connection:
+            if not connection.execute(outcome.where(jobs.c.id == id, is_active)).rowcount:
+                return False
+            connection.execute(parts.delete().where(parts.c.job == id))
+            tally = numbers.update().where(numbers.c.name == status)
+            connection.execute(tally.values(value=numbers.c.value + 1))
+        return True
+
+    def mark_deleted(self, id: str) -> None:
+        self._mark_deleted(jobs.c.id == id)
+
+    def expire(self, finished_before: float) -> None:
+        self._mark_deleted(jobs.c.finished_at < finished_before)
+
+    def untidy(self, limit: int) -> list[Record]:
+        """Jobs that have ended, and may have files to delete."""
+        return self._all(_records.where(jobs.c.untidy == sa.true()).limit(limit))
+
+    def mark_tidy(self, job: Record) -> None:
+        change = jobs.delete() if job.status == DELETED else jobs.update().values(untidy=False)
+        with self._transaction() as connection:
+            connection.execute(change.where(jobs.c.id == job.id, jobs.c.status == job.status))
+
+    def _mark_deleted(self, which: sa.ColumnElement[bool]) -> None:
+        change = jobs.update().values(
+            status=DELETED, result=None, idempotency_key=None, untidy=True
+        )
+        with self._transaction() as connection:
+            connection.execute(change.where(which, jobs.c.status.in_(OUTCOMES)))
+
+    def _all(self, query: sa.Select[*tuple[Any, ...]]) -> list[Record]:
+        with self._transaction() as connection:
+            return [Record(**row) for row in connection.execute(query).mappings()]
