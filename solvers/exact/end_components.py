@@ -107,7 +107,7 @@ def _search(
         done += 1
         for pair in range(dynamics.pair_start[state], dynamics.pair_start[state + 1]):
             first, last = dynamics.row_start[pair], dynamics.row_start[pair + 1]
-            limit -= np.int64(last - first) if pairs[pair] else 1
+            limit -= int(last - first) if pairs[pair] else 1
             if limit < 0:
                 return count, False
             if pairs[pair]:

@@ -43,6 +43,13 @@ def components_of(dynamics: Dynamics) -> Components:
     return strong_components(dynamics.row_start[dynamics.pair_start], dynamics.next_state)
 
 
+def closed_class(dynamics: Dynamics, trap: Flags) -> Flags:
+    """Within states that cannot be left, some that all lead to each other and nowhere else."""
+    component = components_of(dynamics).of
+    members: Flags = component == component[trap].min()
+    return members
+
+
 @kernel(allocates=True)
 def strong_components(edge_start: Indices, target: Indices) -> Components:
     """Tarjan's algorithm without recursion. State s leads to target[edge_start[s]:...]."""
@@ -145,6 +152,11 @@ def heading(dynamics: Dynamics, allowed: Flags, distance: Indices) -> Choices:
                 if nearer and expected < best:
                     policy[state], best = pair, expected
     return policy
+
+
+def reaching(incoming: Incoming, allowed: Flags, targets: Flags) -> Flags:
+    flags: Flags = approach(incoming, allowed, targets).distance != NOWHERE
+    return flags
 
 
 def toward(dynamics: Dynamics, incoming: Incoming, allowed: Flags, targets: Flags) -> Choices:

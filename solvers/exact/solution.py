@@ -1,11 +1,13 @@
 """What every exact method takes and gives. Values are in the model's sign, always maximised."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from solvers.arrays import Choices, Floats
 
-# A trace keeps the tables of its first steps, up to this many values in all.
+# A trace keeps its first steps, and the tables of the first of those, up to this many values.
+TRACE_STEPS = 10_000
 TRACE_VALUES = 1_000_000
 
 
@@ -31,13 +33,24 @@ class Step(NamedTuple):
 class Trace:
     steps: list[Step] = field(default_factory=list)
 
+    @property
+    def full(self) -> bool:
+        return len(self.steps) >= TRACE_STEPS
+
     def record(
         self, change: float, error_bound: float | None, values: Floats, policy: Choices
     ) -> None:
-        if len(self.steps) * len(values) < TRACE_VALUES:
-            self.steps.append(Step(change, error_bound, values.copy(), policy.copy()))
-        else:
-            self.steps.append(Step(change, error_bound, None, None))
+        self.record_lazily(change, error_bound, lambda: (values.copy(), policy.copy()))
+
+    def record_lazily(
+        self, change: float, error_bound: float | None, tables: Callable[[], tuple[Floats, Choices]]
+    ) -> None:
+        """`tables` makes the values and the policy, and is called only while they are kept."""
+        if self.full:
+            return
+        first = self.steps[0].values if self.steps else None
+        kept = first is None or len(self.steps) * len(first) < TRACE_VALUES
+        self.steps.append(Step(change, error_bound, *(tables() if kept else (None, None))))
 
 
 @dataclass(frozen=True, kw_only=True)

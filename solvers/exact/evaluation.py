@@ -1,0 +1,81 @@
+"""The values of a given policy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.arrays import NO_PAIR, Choices, Floats
+from solvers.budget import Budget
+from solvers.exact.chains import mix, restrict, state_rewards
+from solvers.exact.graph import chosen_pairs, incoming_of, reaching, terminal_states
+from solvers.exact.greedy import greedy_policy
+from solvers.exact.linear import ChainSolver
+from solvers.exact.solution import Options, Solution, Trace
+from solvers.exact.sweeps import Sweeps, sweep_to
+from solvers.exact.target import Verdict, target_of
+from solvers.exact.undiscounted.policies import resting_states, restless_states
+from solvers.model import Dynamics, Model
+
+
+def policy_evaluation(
+    model: Model,
+    gamma: float,
+    options: Options,
+    budget: Budget,
+    chance: Floats,
+    sweeps: Sweeps | None = None,
+) -> Solution:
+    """`chance` is the policy, by pair. The solution's own policy is greedy for the values found."""
+    target = target_of(model, gamma, options, budget, chance)
+    if sweeps is None:
+        solved = target.solve(replace(options, trace=False))
+        values, iterations, trace = solved.values, 1, Trace() if options.trace else None
+        verdict = Verdict(solved.error_bound, solved.tolerance)
+    else:
+        values, iterations, trace = sweep_to(target, sweeps)
+        verdict = target.judge(values)
+    # At gamma 1 a tie that is missed can leave the policy circling, so ties allow for the error.
+    slack = 2 * (verdict.error_bound or 0.0) if verdict.converged and gamma == 1 else 0.0
+    greedy = greedy_policy(model.dynamics, gamma, values, slack)
+    if trace is not None and sweeps is None:
+        change = float(np.abs(values - target.start()).max())
+        trace.record(change, verdict.error_bound, values, greedy)
+    # At gamma 1 only a full solve could tell what the greedy policy loses.
+    optimum = target_of(model, gamma, options, budget) if gamma < 1 else None
+    return Solution(
+        method="policy-evaluation",
+        values=values,
+        policy=greedy,
+        error_bound=verdict.error_bound,
+        policy_loss_bound=None if optimum is None else optimum.policy_loss(greedy, values),
+        tolerance=verdict.tolerance,
+        iterations=iterations,
+        trace=trace,
+    )
+
+
+def policy_values(model: Model, gamma: float, policy: Choices | Floats, budget: Budget) -> Floats:
+    """By a linear solve, with no proof; NaN where the policy has no finite value.
+
+    `policy` is a pair by state or a probability by pair. A state with no action counts as an end.
+    """
+    dynamics = model.dynamics
+    if policy.dtype == np.int32:
+        chain = restrict(dynamics, policy.astype(np.int32))
+        used = chosen_pairs(dynamics, policy.astype(np.int32))
+    else:
+        chain, used = mix(dynamics, policy.astype(np.float64)), policy > 0
+    if gamma < 1:
+        return chain_values(chain, gamma, budget)
+    incoming = incoming_of(dynamics)
+    endless = reaching(incoming, used, restless_states(dynamics, incoming, used))
+    ended = endless | resting_states(dynamics, incoming, used) | terminal_states(chain)
+    only_pair = chain.pair_start[:-1].astype(np.int32)
+    values = chain_values(restrict(chain, np.where(ended, NO_PAIR, only_pair)), 1.0, budget)
+    return np.where(endless, np.nan, values)
+
+
+def chain_values(
+    chain: Dynamics, gamma: float, budget: Budget, start: Floats | None = None
+) -> Floats:
+    return ChainSolver(chain, gamma, budget).solve(state_rewards(chain), start)

@@ -1,0 +1,47 @@
+"""Modified policy iteration: one optimality backup, then some sweeps of its greedy policy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.budget import Budget
+from solvers.exact.certificate import tolerance_for
+from solvers.exact.chains import restrict
+from solvers.exact.greedy import greedy_policy
+from solvers.exact.operators import backup
+from solvers.exact.solution import Options, Solution, Trace
+from solvers.exact.sweeps import Sweeper
+from solvers.exact.target import target_of
+from solvers.model import Model
+
+METHOD = "modified-policy-iteration"
+# Sweeps can need any number of rounds. The closing step takes over from a policy that has
+# stood this long, and from any policy after the most rounds.
+STEADY_ROUNDS = 50
+MOST_ROUNDS = 2000
+
+
+def modified_policy_iteration(
+    model: Model, gamma: float, options: Options, budget: Budget, evaluation_sweeps: int
+) -> Solution:
+    target, trace = target_of(model, gamma, options, budget), Trace() if options.trace else None
+    dynamics, values = model.dynamics, target.start()
+    if options.initial_policy is not None:
+        chain = restrict(dynamics, target.completed(options.initial_policy))
+        Sweeper(chain, gamma, values, False, budget).run(evaluation_sweeps, 0.0)
+    theta, policy, steady = tolerance_for(options.tolerance, model, 0.0, 0.0), None, 0
+    for iteration in range(1, MOST_ROUNDS + 1):
+        budget.check()
+        step = backup(dynamics, gamma, values)
+        if policy is None or not np.array_equal(step.policy, policy):
+            chain, policy, steady = restrict(dynamics, step.policy), step.policy, 0
+        values, steady = step.values, steady + 1
+        Sweeper(chain, gamma, values, False, budget).run(evaluation_sweeps, 0.0)
+        if trace is not None:
+            trace.record(step.change, target.judge(values).error_bound, values, policy)
+        if iteration == options.max_iterations:
+            return target.graded(METHOD, values, iteration, trace)
+        if step.high - step.low <= theta or steady == STEADY_ROUNDS:
+            break
+    final = target.finished(values, greedy_policy(dynamics, gamma, values))
+    return replace(final, method=METHOD, iterations=iteration, trace=trace)

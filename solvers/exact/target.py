@@ -1,0 +1,207 @@
+"""What a method converges to, the optimal values or a policy's, and how far values are from it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import NO_PAIR, Choices, Floats
+from solvers.budget import Budget
+from solvers.errors import InfiniteValue, NotConverged, UndefinedValue
+from solvers.exact import discounted
+from solvers.exact.certificate import MARGIN, Certifier, tolerance_for
+from solvers.exact.chains import mix
+from solvers.exact.graph import chosen_pairs
+from solvers.exact.greedy import greedy_policy
+from solvers.exact.operators import backup, q_values
+from solvers.exact.solution import Options, Solution, Trace
+from solvers.exact.undiscounted.loops import Endless, refusal
+from solvers.exact.undiscounted.policies import (
+    finite_policy,
+    mixed_chain,
+    refuse_paying_classes,
+    reward_error,
+)
+from solvers.exact.undiscounted.reduction import Reduction
+from solvers.exact.undiscounted.refinement import Refinement
+from solvers.model import Dynamics, Model
+
+
+class Verdict(NamedTuple):
+    error_bound: float | None
+    tolerance: float
+
+    @property
+    def converged(self) -> bool:
+        return self.error_bound is not None and self.error_bound <= self.tolerance
+
+
+class Target(ABC):
+    dynamics: Dynamics  # the model's, or the chain of the policy
+
+    def __init__(self, model: Model, gamma: float, options: Options, budget: Budget) -> None:
+        self.model, self.gamma, self.options, self.budget = model, gamma, options, budget
+
+    @abstractmethod
+    def solve(self, options: Options) -> Solution:
+        """By the fastest method."""
+
+    @abstractmethod
+    def judge(self, values: Floats) -> Verdict: ...
+
+    @abstractmethod
+    def policy_loss(self, policy: Choices, values: Floats) -> float | None:
+        """A bound on what `policy` loses against the best one. `values` are near its own."""
+
+    @abstractmethod
+    def completed(self, policy: Choices | None) -> Choices:
+        """A policy with finite values that differs from `policy` only where it must."""
+
+    def policy_for(self, values: Floats, verdict: Verdict) -> Choices:
+        return greedy_policy(self.dynamics, self.gamma, values)
+
+    def start(self) -> Floats:
+        given = self.options.initial_values
+        return np.zeros(self.model.layout.size) if given is None else given.copy()
+
+    def graded(
+        self,
+        method: str,
+        values: Floats,
+        iterations: int,
+        trace: Trace | None,
+        policy: Choices | None = None,
+    ) -> Solution:
+        """The answer for values as they stand."""
+        verdict = self.judge(values)
+        if policy is None:
+            policy = self.policy_for(values, verdict)
+        return Solution(
+            method=method,
+            values=values,
+            policy=policy,
+            error_bound=verdict.error_bound,
+            policy_loss_bound=self.policy_loss(policy, values),
+            tolerance=verdict.tolerance,
+            iterations=iterations,
+            trace=trace,
+        )
+
+    def finished(self, values: Floats, policy: Choices) -> Solution:
+        """Prove nearly final values, and correct them if they fall short."""
+        # With a limit the answer is never an error, and this one is too far off to be met.
+        limit = None if self.options.max_iterations is None else 10_000
+        start = Options(initial_values=values, initial_policy=policy, max_iterations=limit)
+        return self.solve(replace(start, tolerance=self.options.tolerance))
+
+
+def target_of(
+    model: Model, gamma: float, options: Options, budget: Budget, chance: Floats | None = None
+) -> Target:
+    """`chance` is a policy, as a probability by pair. Refuses values that are not finite."""
+    if gamma < 1:
+        return Discounted(model, gamma, options, budget, chance)
+    try:
+        return Undiscounted(model, options, budget, chance)
+    except Endless as loop:
+        raise refusal(model, loop, of_policy=chance is not None) from None
+
+
+class Discounted(Target):
+    def __init__(
+        self, model: Model, gamma: float, options: Options, budget: Budget, chance: Floats | None
+    ) -> None:
+        super().__init__(model, gamma, options, budget)
+        self._chain = None if chance is None else mix(model.dynamics, chance)
+        self.dynamics = self._chain or model.dynamics
+
+    @cached_property
+    def certifier(self) -> Certifier:
+        return Certifier.of(self.model, self.gamma, self._chain)
+
+    def solve(self, options: Options) -> Solution:
+        return discounted.auto(
+            replace(self.model, dynamics=self.dynamics), self.gamma, options, self.budget
+        )
+
+    def judge(self, values: Floats) -> Verdict:
+        step = backup(self.dynamics, self.gamma, values)
+        proof = self.certifier.certify(step)
+        tolerance = tolerance_for(self.options.tolerance, self.model, step.magnitude, proof.floor)
+        return Verdict(proof.given_bound, tolerance)
+
+    def policy_loss(self, policy: Choices, values: Floats) -> float:
+        step, active = backup(self.dynamics, self.gamma, values), policy != NO_PAIR
+        proof, q = self.certifier.certify(step), q_values(self.dynamics, self.gamma, values)
+        shortfall = float((step.values[active] - q[policy[active]]).max(initial=0))
+        return proof.policy_loss_bound + MARGIN * shortfall / (1 - self.gamma)
+
+    def completed(self, policy: Choices | None) -> Choices:
+        greedy = backup(self.dynamics, self.gamma, self.start()).policy
+        return greedy if policy is None else np.where(policy == NO_PAIR, greedy, policy)
+
+
+class Undiscounted(Target):
+    """No backup bounds anything at gamma 1, so values are judged against a proven solution."""
+
+    def __init__(
+        self, model: Model, options: Options, budget: Budget, chance: Floats | None
+    ) -> None:
+        super().__init__(model, 1.0, options, budget)
+        self.dynamics, self._reward_error = model.dynamics, reward_error(model)
+        if chance is not None:
+            self.dynamics, self._reward_error = mixed_chain(model, chance)
+        self.reduction = Reduction(self.dynamics, budget)
+        if chance is not None:
+            refuse_paying_classes(model, chance, self.reduction.in_free_loop)
+
+    def solve(self, options: Options) -> Solution:
+        work = Refinement(self.model, self.reduction, self._reward_error, options, self.budget)
+        with np.errstate(all="ignore"):  # an estimate may overflow, and then fails its proof
+            return work.solution()
+
+    @cached_property
+    def _proven(self) -> Solution | None:
+        try:
+            return self.solve(Options(tolerance=self.options.tolerance))
+        except NotConverged:
+            if self.options.max_iterations is None:
+                raise
+            return None
+
+    def judge(self, values: Floats) -> Verdict:
+        proven = self._proven
+        if proven is None or proven.error_bound is None:
+            return Verdict(None, tolerance_for(self.options.tolerance, self.model, 0.0, 0.0))
+        distance = MARGIN * float(np.abs(values - proven.values).max())
+        return Verdict(distance + proven.error_bound, proven.tolerance)
+
+    def policy_for(self, values: Floats, verdict: Verdict) -> Choices:
+        if verdict.converged and self._proven is not None:
+            return self._proven.policy
+        return super().policy_for(values, verdict)
+
+    def policy_loss(self, policy: Choices, values: Floats) -> float | None:
+        proven = self._proven
+        if proven is None:
+            return None
+        if np.array_equal(policy, proven.policy):
+            return proven.policy_loss_bound
+        chance = chosen_pairs(self.dynamics, policy).astype(np.float64)
+        try:
+            earned = target_of(self.model, 1.0, Options(), self.budget, chance).solve(Options())
+        except (InfiniteValue, UndefinedValue, NotConverged):
+            return None
+        shortfall = float((proven.values - earned.values).max(initial=0))
+        return MARGIN * (shortfall + (proven.error_bound or 0.0) + (earned.error_bound or 0.0))
+
+    def completed(self, policy: Choices | None) -> Choices:
+        ending = self.reduction.lift(self.reduction.stages.first_policy)
+        if policy is None and self.options.initial_values is not None:
+            policy = greedy_policy(self.dynamics, 1.0, self.options.initial_values)
+        if policy is None:
+            return ending
+        wished = np.where(policy == NO_PAIR, ending, policy)
+        return finite_policy(self.dynamics, self.reduction.incoming, wished, ending)

@@ -1,0 +1,93 @@
+"""The loops that leave a total reward with no finite value, and what to say about them."""
+
+from enum import Enum
+
+import numpy as np
+
+from solvers.arrays import Flags, Floats
+from solvers.budget import Budget
+from solvers.errors import InfiniteValue, MdpError, UndefinedValue
+from solvers.exact.end_components import EndComponents
+from solvers.exact.graph import Incoming, incoming_of
+from solvers.exact.undiscounted.estimate import Estimate, Estimator
+from solvers.exact.undiscounted.quotient import collapse
+from solvers.exact.undiscounted.stages import Stages, lay_out
+from solvers.model import Dynamics, Model
+
+# A loop whose average is within this share of its rewards' size averages 0, as 0.1 + 0.2 - 0.3.
+BALANCE = 2.0**-44
+
+
+class Trend(Enum):
+    GAINS = 1
+    BALANCES = 0
+    LOSES = -1
+
+
+class Endless(Exception):
+    """`state` is on a loop that leaves some value not finite."""
+
+    def __init__(self, trend: Trend, state: int) -> None:
+        self.trend, self.state = trend, state
+
+
+def refusal(model: Model, loop: Endless, of_policy: bool) -> MdpError:
+    trend, label = loop.trend, model.layout.states[loop.state]
+    subject = "This policy's value" if of_policy else "The optimal value"
+    amounts = "rewards" if model.sign > 0 else "costs"
+    way_out = "Change the policy there" if of_policy else "Give the loop a way to end"
+    otherwise = "lower gamma, or use /solve/finite-horizon or /solve/average-reward."
+    if trend is Trend.BALANCES:
+        return UndefinedValue(
+            f"{subject} is undefined at gamma 1: state {label!r} is on a loop whose {amounts} "
+            f"average 0 without all being 0, so their sum never settles. Change those {amounts}, "
+            + otherwise,
+            state=label,
+        )
+    sign = "positive" if trend.value * model.sign > 0 else "negative"
+    escapes = trend is Trend.GAINS and not of_policy
+    return InfiniteValue(
+        f"{subject} is infinite at gamma 1: state {label!r} is on a loop that "
+        f"{'can go on forever' if escapes else 'never ends'}, with {amounts} that are {sign} on "
+        f"average. {f'Change those {amounts}' if escapes else way_out}, {otherwise}",
+        state=label,
+    )
+
+
+def refuse_loops_that_do_not_lose(
+    dynamics: Dynamics, incoming: Incoming, loops: Flags, free: EndComponents, budget: Budget
+) -> None:
+    """Search the `loops` pairs for a loop, other than a free one, whose average is 0 or more.
+
+    Let every state stop for nothing. Then policy iteration, started from stopping, comes to a
+    policy that never ends exactly if some loop gains. Tilting the rewards finds those at 0.
+    """
+    quotient = collapse(dynamics, free, loops, np.ones(len(free.of), np.bool_))
+    stages = lay_out(quotient, incoming_of(quotient.dynamics))
+    reward = stages.dynamics.reward
+    # Sweeps pass over a pair that never leaves its node, so those are looked at here.
+    for pair in stages.origin[(reward > 0) & _staying(stages.dynamics)][:1]:
+        raise Endless(Trend.GAINS, int(incoming.owner[pair]))
+    not_losing = _gaining_pair(stages, reward + BALANCE * np.abs(reward), budget)
+    if not_losing is None:
+        return
+    gaining = _gaining_pair(stages, reward - BALANCE * np.abs(reward), budget)
+    trend, pair = (Trend.BALANCES, not_losing) if gaining is None else (Trend.GAINS, gaining)
+    raise Endless(trend, int(incoming.owner[pair]))
+
+
+def _gaining_pair(stages: Stages, reward: Floats, budget: Budget) -> int | None:
+    """The original pair that pays most on some loop that gains."""
+    stopping = stages.dynamics.pair_start[1:].astype(np.int32) - 1
+    estimate = Estimate(np.zeros(len(stopping)), stopping)
+    for _ in Estimator(stages.dynamics, stages.blocks, budget).rounds(reward, estimate, 0.0):
+        if estimate.circling is not None:
+            return int(stages.origin[estimate.circling[reward[estimate.circling].argmax()]])
+    return None
+
+
+def _staying(dynamics: Dynamics) -> Flags:
+    rows = np.diff(dynamics.row_start[dynamics.pair_start])
+    stays = dynamics.next_state == np.repeat(np.arange(len(rows), dtype=np.uint32), rows)
+    flags: Flags = np.logical_and.reduceat(stays, dynamics.row_start[:-1])
+    return flags

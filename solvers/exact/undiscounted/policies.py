@@ -1,0 +1,57 @@
+"""Where a given policy has a finite total reward."""
+
+import numpy as np
+
+from solvers.arrays import Choices, Flags, Floats
+from solvers.exact.certificate import ROUNDOFF
+from solvers.exact.chains import mix
+from solvers.exact.graph import Incoming, chosen_pairs, reaching
+from solvers.exact.undiscounted.loops import Endless, Trend
+from solvers.model import Dynamics, Model
+
+
+def reward_error(model: Model) -> Floats | None:
+    """By pair, the rounding in its expected reward. None where no pair's rewards were averaged."""
+    if model.row_reward is None:
+        return None
+    dynamics = model.dynamics
+    size = np.add.reduceat(dynamics.probability * np.abs(model.row_reward), dynamics.row_start[:-1])
+    return np.asarray((2 * ROUNDOFF) * (np.diff(dynamics.row_start) + 2) * size, dtype=np.float64)
+
+
+def mixed_chain(model: Model, chance: Floats) -> tuple[Dynamics, Floats]:
+    """A policy's chain, and the rounding in its rewards. One lost in that rounding becomes 0."""
+    dynamics, chain = model.dynamics, mix(model.dynamics, chance)
+    firsts = dynamics.pair_start[:-1][~model.layout.terminal]
+    size = np.add.reduceat(chance * np.abs(dynamics.reward), firsts)
+    error = 2 * ROUNDOFF * (np.add.reduceat(chance > 0, firsts) + 2) * size
+    chain.reward[np.abs(chain.reward) <= error] = 0
+    averaged = reward_error(model)
+    return chain, error if averaged is None else error + np.add.reduceat(chance * averaged, firsts)
+
+
+def refuse_paying_classes(model: Model, chance: Floats, in_free_loop: Flags) -> None:
+    """A loop is not free just because the policy's mix of its gains and losses comes to 0."""
+    owner = model.layout.pair_state
+    for state in owner[(chance > 0) & (model.dynamics.reward != 0) & in_free_loop[owner]][:1]:
+        raise Endless(Trend.BALANCES, int(state))
+
+
+def resting_states(dynamics: Dynamics, incoming: Incoming, used: Flags) -> Flags:
+    """The states from which the `used` pairs never pay anything, terminal ones among them."""
+    paying = np.zeros(len(dynamics.pair_start) - 1, np.bool_)
+    paying[incoming.owner[used & (dynamics.reward != 0)]] = True
+    return ~reaching(incoming, used, paying)
+
+
+def restless_states(dynamics: Dynamics, incoming: Incoming, used: Flags) -> Flags:
+    """The states from which the `used` pairs are sure to keep paying forever."""
+    return ~reaching(incoming, used, resting_states(dynamics, incoming, used))
+
+
+def finite_policy(
+    dynamics: Dynamics, incoming: Incoming, policy: Choices, fallback: Choices
+) -> Choices:
+    """Where `policy` is caught in a paying loop, take `fallback`, whose values are finite."""
+    caught = restless_states(dynamics, incoming, chosen_pairs(dynamics, policy))
+    return np.where(caught, fallback, policy)

@@ -1,0 +1,162 @@
+"""Estimate, prove, and correct the estimate until the proof is tight enough.
+
+Each correction solves the model that pays the advantages left by the last one. The sum of the
+corrections so holds more digits than one float64, which a model that ends slowly needs.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import NO_PAIR, Choices, Floats
+from solvers.budget import Budget
+from solvers.errors import NotConverged
+from solvers.exact.certificate import ROUNDOFF, beyond_float64, tolerance_for
+from solvers.exact.graph import chosen_pairs
+from solvers.exact.greedy import near_best
+from solvers.exact.operators import q_values
+from solvers.exact.solution import Options, Solution, Trace
+from solvers.exact.undiscounted.estimate import Estimate, Estimator
+from solvers.exact.undiscounted.proof import (
+    Candidate,
+    Prover,
+    Rewards,
+    advantages_against,
+    eliminated_gap,
+)
+from solvers.exact.undiscounted.reduction import Reduction
+from solvers.model import Model
+
+# What each correction aims for in one backup, as a share of the tolerance. An error there is
+# paid at every step, so the first suits a model that ends within about a million steps.
+ACCURACIES = (1e-7, 1e-12, 1e-17, 1e-22)
+
+
+class _Proven(NamedTuple):
+    error_bound: float
+    policy_loss_bound: float
+    values: Floats  # by node
+    policy: Choices
+
+
+class Refinement:
+    """One solve. `reward_error` is by original pair."""
+
+    def __init__(
+        self,
+        model: Model,
+        reduction: Reduction,
+        reward_error: Floats | None,
+        options: Options,
+        budget: Budget,
+    ) -> None:
+        self._model, self._reduction, self._options = model, reduction, options
+        stages = reduction.stages
+        error = np.zeros(len(stages.origin))
+        if reward_error is not None:
+            error = np.where(stages.origin == NO_PAIR, 0.0, reward_error[stages.origin])
+        self._rewards = Rewards(stages.dynamics.reward, error)
+        self._estimator = Estimator(stages.dynamics, stages.blocks, budget)
+        self._trace = Trace() if options.trace else None
+        self._iterations = 0
+
+    def solution(self) -> Solution:
+        best, tolerance = self._best_attempt()
+        if best.error_bound > tolerance and self._options.max_iterations is None:
+            raise _unproven(tolerance, best.error_bound)
+        known, stages = best.error_bound < np.inf, self._reduction.stages
+        if self._trace is not None and self._trace.steps and known:
+            self._trace.steps[-1] = self._trace.steps[-1]._replace(error_bound=best.error_bound)
+        cyclic = any(block.cyclic for block in stages.blocks)
+        return Solution(
+            method="policy-iteration" if cyclic else "value-iteration",
+            values=best.values[stages.node],
+            policy=self._reduction.lift(best.policy),
+            error_bound=best.error_bound if known else None,
+            policy_loss_bound=best.policy_loss_bound if known else None,
+            tolerance=tolerance,
+            iterations=self._iterations,
+            trace=self._trace,
+        )
+
+    def _best_attempt(self) -> tuple[_Proven, float]:
+        given, model = self._options.tolerance, self._model
+        wanted = tolerance_for(given, model, 0.0, 0.0)
+        attempts = self._attempts(wanted)
+        best = next(attempts)
+        while best.error_bound > wanted and (attempt := next(attempts, None)) is not None:
+            at_floor = best.error_bound / 2 < attempt.error_bound < np.inf
+            best = min(best, attempt, key=lambda proven: proven.error_bound)
+            if at_floor:
+                break
+        largest = float(np.abs(best.values).max())
+        if best.error_bound > wanted and self._iterations != self._options.max_iterations:
+            values, gap = eliminated_gap(self._estimator, self._rewards, best.policy)
+            if gap < best.error_bound:
+                best = _Proven(gap, 0.0, values, best.policy)
+            if wanted < best.error_bound < np.inf:
+                return best, tolerance_for(given, model, largest, best.error_bound)
+        return best, wanted
+
+    def _attempts(self, tolerance: float) -> Iterator[_Proven]:
+        stages, limit = self._reduction.stages, self._options.max_iterations
+        prover = Prover(self._estimator, self._rewards, stages.component_start, tolerance)
+        values = np.zeros(len(stages.first_policy))
+        candidate = Candidate(values, 0.0, self._rewards, self._first_policy())
+        # A caller's loose tolerance is no reason for a worse policy, and saves next to nothing.
+        scale = min(tolerance, tolerance_for(None, self._model, 0.0, 0.0))
+        for accuracy in ACCURACIES:
+            candidate = self._corrected(candidate, accuracy * scale)
+            largest = float(np.abs(candidate.values).max())
+            if not largest < np.inf:
+                raise _unproven(tolerance, np.inf)
+            above, below = prover.gaps(
+                candidate, accuracy * scale / 100, 10 * (tolerance + largest)
+            )
+            bound = max(above, below) + candidate.drift
+            yield _Proven(bound, above + below, candidate.values, candidate.policy)
+            if self._iterations == limit:
+                return
+
+    def _corrected(self, candidate: Candidate, accuracy: float) -> Candidate:
+        step = Estimate(np.zeros(len(candidate.values)), candidate.policy.copy())
+        for change in self._estimator.rounds(candidate.advantages.value, step, accuracy):
+            self._iterations += 1
+            self._record(change, candidate.values, step)
+            if self._iterations == self._options.max_iterations:
+                break
+        values = candidate.values + step.values
+        return Candidate(
+            values,
+            candidate.drift + 2 * ROUNDOFF * float(np.abs(values).max()),
+            advantages_against(self._estimator.dynamics, candidate.advantages, step.values),
+            step.policy,
+        )
+
+    def _record(self, change: float, values: Floats, step: Estimate) -> None:
+        if self._trace is not None:
+            node, lift = self._reduction.stages.node, self._reduction.lift
+            self._trace.record_lazily(
+                change, None, lambda: ((values + step.values)[node], lift(step.policy))
+            )
+
+    def _first_policy(self) -> Choices:
+        """A warm start only picks the first policy, so no start can spoil the values."""
+        options, dynamics = self._options, self._reduction.dynamics
+        if options.initial_policy is not None:
+            return self._reduction.lower(chosen_pairs(dynamics, options.initial_policy))
+        if options.initial_values is not None:
+            q = q_values(dynamics, 1.0, options.initial_values)
+            return self._reduction.lower(near_best(dynamics, q, 0.0))
+        return self._reduction.stages.first_policy
+
+
+def _unproven(tolerance: float, error_bound: float) -> NotConverged:
+    if error_bound < np.inf:
+        return beyond_float64(tolerance, error_bound)
+    return NotConverged(
+        "No error bound can be proven in float64: some of the best policies take so many steps "
+        "to end that rounding could outweigh the values. Lower gamma, or add a small cost or a "
+        "small chance of ending to every step."
+    )
