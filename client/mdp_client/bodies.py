@@ -1,0 +1,121 @@
+"""Request bodies. Large ones are made as they are sent, and can be made again for a retry."""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+JSON = "application/json"
+NPZ = "application/x-npz"
+FILE_TYPES = {
+    ".csv": "text/csv",
+    ".tsv": "text/tab-separated-values",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".parquet": "application/vnd.apache.parquet",
+    ".npz": NPZ,
+}
+# Small enough to stay in the processor's cache from its checksum to the socket.
+BLOCK_BYTES = 2**19
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Body:
+    headers: Mapping[str, str]
+    content: Callable[[], bytes | Iterable[bytes]]
+    query: Mapping[str, str] = field(default_factory=dict)
+
+
+def json_body(document: Mapping[str, Any]) -> Body:
+    content = _json_text(document).encode()
+    return Body({"Content-Type": JSON}, lambda: content)
+
+
+def npz_body(arrays: Arrays, fields: Mapping[str, Any]) -> Body:
+    members = arrays | {"request": np.array(_json_text(fields).encode())}
+    types = {name: _narrowest(array) for name, array in members.items()}
+    return Body({"Content-Type": NPZ}, lambda: _npz_blocks(members, types))
+
+
+def file_body(path: Path, fields: Mapping[str, Any]) -> Body:
+    if path.suffix.lower() not in FILE_TYPES:
+        raise ValueError(f"{path} must end in one of {', '.join(FILE_TYPES)}.")
+
+    def blocks() -> Iterator[bytes]:
+        with path.open("rb") as file:
+            while block := file.read(BLOCK_BYTES):
+                yield block
+
+    headers = {
+        "Content-Type": FILE_TYPES[path.suffix.lower()],
+        "Content-Length": str(path.stat().st_size),
+    }
+    query = {
+        name: value if isinstance(value, str) else _json_text(value)
+        for name, value in fields.items()
+    }
+    return Body(headers, blocks, query)
+
+
+def _json_text(value: Any) -> str:
+    return json.dumps(_plain(value), separators=(",", ":"))
+
+
+def _plain(value: Any) -> Any:
+    """Without NumPy's types, which `json` takes neither as values nor as keys."""
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return [_plain(item) for item in value] if isinstance(value, Iterable) else value
+
+
+def _narrowest(array: NDArray[Any]) -> np.dtype[Any]:
+    """Most integer columns need a fraction of their 64 bits."""
+    if array.dtype.kind not in "iu" or not array.size:
+        return array.dtype
+    low, high = int(array.min()), int(array.max())
+    return np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
+
+
+class _Pipe(io.RawIOBase):
+    """Holds what `zipfile` writes until it is taken."""
+
+    def __init__(self) -> None:
+        self._blocks: list[bytes] = []
+
+    def write(self, block: Any) -> int:
+        self._blocks.append(bytes(block))
+        return len(block)
+
+    def take(self) -> bytes:
+        blocks, self._blocks = self._blocks, []
+        return b"".join(blocks)
+
+
+def _npz_blocks(arrays: Arrays, types: Mapping[str, np.dtype[Any]]) -> Iterator[bytes]:
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for name, array in arrays.items():
+            dtype = types[name]
+            header = {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
+            entries, length = array.reshape(-1), max(1, BLOCK_BYTES // dtype.itemsize)
+            # A bare ZipInfo has a fixed date, so a retry sends the same bytes.
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, header)
+                for first in range(0, len(entries), length):
+                    block = entries[first : first + length]
+                    member.write(block.astype(dtype, copy=False).tobytes())
+                    if first:
+                        yield pipe.take()
+    yield pipe.take()

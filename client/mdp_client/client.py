@@ -1,0 +1,138 @@
+"""The entry point."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from mdp_client.bodies import NPZ
+from mdp_client.jobs import Job, Status, job_path
+from mdp_client.models import dataset_body, request_body
+from mdp_client.plots import Destination, Plot, fetch_plot
+from mdp_client.results import Result
+from mdp_client.stored import Dataset, StoredModel
+from mdp_client.transport import Transport
+
+DEFAULT_URL = "http://localhost:8000"
+CONNECT_SECONDS = 10.0
+
+
+class Client:
+    """A connection to one service. It is safe to share between threads.
+
+    `url` and `key` default to `MDP_URL` and `MDP_API_KEY`. A call that meets a busy or restarting
+    service is retried for `retry_seconds`. `timeout` bounds each silence of the service.
+
+    A `model` is the API's `mdp` object as a dict, `(P, R)`, a pandas or polars frame, a list of
+    rows, a path, a Gymnasium toy-text environment, a QuantEcon `DiscreteDP` or a `StoredModel`.
+    `fields` are those of the model, such as `gamma`, and those of the algorithm, all as keywords.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float | None = 3600,
+        retry_seconds: float = 60,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        url = url or os.environ.get("MDP_URL") or DEFAULT_URL
+        key = key or os.environ.get("MDP_API_KEY")
+        http = httpx.Client(
+            base_url=url if "://" in url else f"http://{url}",
+            headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS),
+            transport=transport,
+        )
+        self._transport = Transport(http, retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def solve(self, model: object, algorithm: str = "auto", **fields: Any) -> Result:
+        """Solve a known model within one request."""
+        body = request_body(model, fields)
+        response = self._transport.send("POST", _solve_path(algorithm), body, accept=NPZ)
+        return Result.from_npz(response.content)
+
+    def plot(
+        self,
+        model: object,
+        algorithm: str = "auto",
+        *,
+        to: Destination = None,
+        plot: str | None = None,
+        width: int | None = None,
+        **fields: Any,
+    ) -> Plot:
+        """Solve and draw, and save the image if `to` is a path."""
+        body, query = request_body(model, fields), {"plot": plot, "plot_width": width}
+        return fetch_plot(self._transport, _solve_path(algorithm), body, to, query)
+
+    def submit(
+        self, model: object, algorithm: str, *, idempotency_key: str | None = None, **fields: Any
+    ) -> Job:
+        """Start a job on a model or a `Dataset`. A retry never starts a second one.
+
+        Give `idempotency_key` to make that hold across runs of your program too.
+        """
+        body = request_body(model, {"algorithm": algorithm, **fields})
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        response = self._transport.send("POST", "/jobs", body, headers=headers)
+        return Job(self._transport, response.json())
+
+    def job(self, job_id: str) -> Job:
+        return Job(self._transport, self._transport.json("GET", job_path(job_id)))
+
+    def jobs(self, status: Status | None = None) -> Iterator[Job]:
+        """Every job, the newest first."""
+        cursor = None
+        while True:
+            page = self._transport.json("GET", "/jobs", status=status, cursor=cursor)
+            yield from (Job(self._transport, document) for document in page["jobs"])
+            if not (cursor := page["next_cursor"]):
+                return
+
+    def compare(
+        self,
+        jobs: Iterable[Job],
+        to: Destination = None,
+        *,
+        plot: str | None = None,
+        width: int | None = None,
+    ) -> Plot:
+        """Draw several jobs that have succeeded in one plot."""
+        query = {"job": [job.id for job in jobs], "plot": plot, "plot_width": width}
+        return fetch_plot(self._transport, "/comparison", None, to, query)
+
+    def store(self, model: object, **fields: Any) -> StoredModel:
+        """Upload a model once, to solve it many times."""
+        summary = self._transport.json("POST", "/models", request_body(model, fields))
+        return StoredModel(summary["id"], summary)
+
+    def store_dataset(self, table: object, **fields: Any) -> Dataset:
+        """Upload logged steps: a frame, a dict of columns or a path."""
+        summary = self._transport.json("POST", "/datasets", dataset_body(table, fields))
+        return Dataset(summary["id"], summary)
+
+    def delete(self, stored: StoredModel | Dataset) -> None:
+        folder = "models" if isinstance(stored, StoredModel) else "datasets"
+        self._transport.send("DELETE", f"/{folder}/{quote(stored.id, safe='')}")
+
+    def examples(self) -> list[dict[str, Any]]:
+        examples: list[dict[str, Any]] = self._transport.json("GET", "/examples")["examples"]
+        return examples
+
+
+def _solve_path(algorithm: str) -> str:
+    return "/solve" if algorithm == "auto" else f"/solve/{quote(algorithm, safe='')}"

@@ -1,0 +1,89 @@
+"""Tables as arrays: pandas frames, polars frames and dicts of columns. Neither is imported."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdp_client.bodies import Arrays
+
+# In an npz these names are settings, not columns. A space after one is nothing to the service.
+RESERVED = {
+    "gamma",
+    "objective",
+    "start",
+    "normalize",
+    "layout",
+    "terminal_states",
+    "grid",
+    "request",
+}
+
+
+def is_frame(thing: object) -> bool:
+    return hasattr(type(thing), "columns") or hasattr(thing, "iloc")
+
+
+def table_arrays(table: Any) -> Arrays:
+    """A column of anything but numbers goes as codes, with its distinct labels beside it."""
+    arrays: Arrays = {}
+    for given, column in _columns(table):
+        name = f"{given} " if given in RESERVED else str(given)
+        if name in arrays:
+            raise ValueError(f"The table has two columns named {given!r}. Rename one.")
+        arrays[name], labels = _encoded(column)
+        if labels is not None:
+            texts = ["" if label is None else str(label) for label in labels]
+            arrays[f"{name}.labels"] = np.array(texts, dtype=np.str_)
+    return arrays
+
+
+def _columns(table: Any) -> list[tuple[Any, Any]]:
+    if isinstance(table, Mapping):
+        return list(table.items())
+    if hasattr(table, "iloc"):
+        # A groupby leaves the state and the action in the index.
+        levels = [name for name in table.index.names if name and name not in table.columns]
+        return [*((name, table.index.get_level_values(name)) for name in levels), *table.items()]
+    eager = table.collect() if hasattr(table, "collect") else table
+    return [(column.name, column) for column in eager.get_columns()]
+
+
+def _encoded(column: Any) -> tuple[NDArray[Any], list[Any] | None]:
+    if hasattr(column, "factorize"):
+        return _encoded_pandas(column)
+    if hasattr(column, "null_count"):
+        return _encoded_polars(column)
+    array = np.asarray(column)
+    if array.dtype.kind in "biuf":
+        return array, None
+    code_of: dict[Any, int] = {}
+    codes = [code_of.setdefault(label, len(code_of)) for label in array.tolist()]
+    return np.array(codes, dtype=np.int64), list(code_of)
+
+
+def _encoded_pandas(column: Any) -> tuple[NDArray[Any], list[Any] | None]:
+    if column.dtype.kind in "biuf" and (array := column.to_numpy()).dtype != object:
+        return array, None
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:  # cells such as lists
+        codes, distinct = column.astype(str).factorize()
+    labels = np.asarray(distinct)
+    if labels.dtype.kind in "iu" and codes.min(initial=0) >= 0:
+        return labels[codes], None
+    # A missing cell has the code -1.
+    return codes + 1, [None, *distinct]
+
+
+def _encoded_polars(column: Any) -> tuple[NDArray[Any], list[Any] | None]:
+    if column.dtype.is_decimal():
+        column = column.cast(float)
+    if column.dtype.is_numeric() or (column.dtype == bool and not column.null_count()):
+        return column.to_numpy(), None
+    if column.dtype.is_nested() or column.dtype.is_object():
+        return _encoded([str(cell) for cell in column])
+    texts = column.cast(str).fill_null("")
+    labels = texts.unique(maintain_order=True)
+    return texts.replace_strict(labels, np.arange(len(labels))).to_numpy(), labels.to_list()

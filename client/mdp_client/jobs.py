@@ -1,0 +1,91 @@
+"""A job on the service."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any, Literal
+from urllib.parse import quote
+
+from mdp_client.bodies import NPZ, json_body
+from mdp_client.errors import JobCancelled, ServiceError, StillRunning
+from mdp_client.frames import is_frame
+from mdp_client.models import request_fields
+from mdp_client.plots import Destination, Plot, fetch_plot
+from mdp_client.progress import progress_bar, someone_is_watching
+from mdp_client.results import Actions, Result
+from mdp_client.transport import Transport
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+# Seconds for which the service holds a poll, with a bar to keep moving and without.
+SHORT_POLL, LONG_POLL = 0.25, 20.0
+
+
+def job_path(job_id: str) -> str:
+    return f"/jobs/{quote(job_id, safe='')}"
+
+
+class Job:
+    """The attributes are those of the latest answer; `refresh` and `wait` get a newer one."""
+
+    def __init__(self, transport: Transport, document: Mapping[str, Any]) -> None:
+        self._transport = transport
+        self.id: str = document["id"]
+        self._path = job_path(self.id)
+        self._take(document)
+
+    def __repr__(self) -> str:
+        return f"Job({self.id!r}, {self.document['algorithm']}, {self.status}, {self.progress:.0%})"
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    def refresh(self) -> "Job":
+        return self._take(self._transport.json("GET", self._path))
+
+    def wait(self, timeout: float | None = None, *, progress: bool | None = None) -> Result:
+        """The result, once there is one. By default the bar shows in a terminal or a notebook."""
+        shown = someone_is_watching() if progress is None else progress
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        with progress_bar(self.document["algorithm"], shown) as update:
+            update(self.progress, self.status)
+            while not self.ended:
+                hold = max(0, min(SHORT_POLL if shown else LONG_POLL, deadline - time.monotonic()))
+                self._take(self._transport.json("GET", self._path, wait=round(hold, 3)))
+                update(self.progress, self.status)
+                if not self.ended and time.monotonic() >= deadline:
+                    raise StillRunning(f"Job {self.id} is still {self.status} after {timeout} s.")
+        if self.status == "failed":
+            raise ServiceError(self.document["error"])
+        if self.status == "cancelled":
+            raise JobCancelled(f"Job {self.id} was cancelled.")
+        response = self._transport.send("GET", f"{self._path}/result", accept=NPZ)
+        return Result.from_npz(response.content)
+
+    def act(self, states: Any, *, variant: int | None = None) -> Actions:
+        """Ask the policy about labels, rows of features, or a frame whose columns name them."""
+        if is_frame(states):
+            states = states.to_dict("records") if hasattr(states, "iloc") else states.to_dicts()
+        body = json_body(request_fields({"states": states, "variant": variant}))
+        answer = self._transport.json("POST", f"{self._path}/act", body)
+        return Actions(answer["actions"], answer["Q"], answer["unvisited"])
+
+    def plot(
+        self, to: Destination = None, *, plot: str | None = None, width: int | None = None
+    ) -> Plot:
+        """Draw the result of a job that has succeeded, and save it if `to` is a path."""
+        query = {"plot": plot, "plot_width": width}
+        return fetch_plot(self._transport, f"{self._path}/result", None, to, query)
+
+    def cancel(self) -> "Job":
+        return self._take(self._transport.json("POST", f"{self._path}/cancel"))
+
+    def delete(self) -> None:
+        self._transport.send("DELETE", self._path)
+
+    def _take(self, document: Mapping[str, Any]) -> "Job":
+        self.document = document
+        self.status: Status = document["status"]
+        self.progress: float = document["progress"]
+        return self

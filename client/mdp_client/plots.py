@@ -1,0 +1,43 @@
+"""Plots, which the service draws."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mdp_client.bodies import Body
+from mdp_client.transport import Transport
+
+SVG, PNG = "image/svg+xml", "image/png"
+_BY_SUFFIX = {".svg": SVG, ".png": PNG}
+
+Destination = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Plot:
+    """An image, which a notebook shows by itself."""
+
+    content: bytes = field(repr=False)
+    media_type: str
+    suitable: list[str]
+    """The names of the plots that suit this result, the best first."""
+
+    def _repr_svg_(self) -> str | None:
+        return self.content.decode() if self.media_type == SVG else None
+
+    def _repr_png_(self) -> bytes | None:
+        return self.content if self.media_type == PNG else None
+
+
+def fetch_plot(
+    transport: Transport, path: str, body: Body | None, to: Destination, query: Mapping[str, Any]
+) -> Plot:
+    media_type = SVG if to is None else _BY_SUFFIX.get(Path(to).suffix.lower())
+    if media_type is None:
+        raise ValueError(f"{to} must end in .svg or .png.")
+    response = transport.send("POST" if body else "GET", path, body, accept=media_type, query=query)
+    if to is not None:
+        Path(to).write_bytes(response.content)
+    return Plot(response.content, media_type, response.headers["Mdp-Plots"].split(", "))

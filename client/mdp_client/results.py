@@ -1,0 +1,182 @@
+"""Answers, with NumPy arrays in place of JSON's labelled objects."""
+
+import io
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Label = int | str
+Floats = NDArray[np.float64]
+T = TypeVar("T")
+
+# What says which state or pair an entry is for. Variants and the steps of a trace share them.
+_LABELLING = ("states", "q_state", "q_action", "no_action")
+
+
+class Curve(NamedTuple):
+    mean: Floats
+    stderr: Floats
+    """NaN where there was only one run."""
+
+
+class Actions(NamedTuple):
+    actions: list[Label | None]
+    """None in a terminal state, and where the policy has no data."""
+    Q: list[dict[str, float | None]]
+    unvisited: list[bool]
+
+
+class _Required(Generic[T]):
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, result: "Result", owner: type) -> T:
+        if self.name not in result.fields:
+            raise AttributeError(
+                f"This result has no {self.name}. It has {', '.join(result.fields)}."
+            )
+        return cast(T, result.fields[self.name])
+
+
+class _Optional(_Required[T | None]):
+    def __get__(self, result: "Result", owner: type) -> T | None:
+        return result.fields.get(self.name)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A solve's or a job's answer. `result[name]` gives any field that the service sent."""
+
+    fields: Mapping[str, Any]
+
+    algorithm = _Required[str]()
+    states = _Required[NDArray[Any]]()
+    """The labels. `V` and `policy` are in this order."""
+    V = _Required[Floats]()
+    Q = _Required[Floats]()
+    """One entry for each available pair, which `q_state` and `q_action` name."""
+    q_state = _Required[NDArray[Any]]()
+    q_action = _Required[NDArray[Any]]()
+    converged = _Optional[bool]()
+    error_bound = _Optional[float]()
+    policy_loss_bound = _Optional[float]()
+    start_value = _Optional[float]()
+    iterations = _Optional[int]()
+    seconds = _Optional[float]()
+    seed = _Optional[int]()
+    total_steps = _Optional[int]()
+    evaluation = _Optional[Mapping[str, Any]]()
+
+    @classmethod
+    def from_npz(cls, content: bytes) -> "Result":
+        tree = _Branch()
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            for path in archive.files:
+                *parents, name = path.removesuffix(".json").split(".")
+                branch = tree
+                for parent in parents:
+                    branch = branch.setdefault(parent, _Branch())
+                array = archive[path]
+                branch[name] = json.loads(array.item()) if path.endswith(".json") else _leaf(array)
+        return cls(tree.closed())
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={value!r}" if isinstance(value, str | int | float | None) else f"{name}=…"
+            for name, value in self.fields.items()
+            if name not in _LABELLING[1:]
+        )
+        return f"Result({', '.join(shown)})"
+
+    @cached_property
+    def policy(self) -> NDArray[Any]:
+        """Action labels. Where a state has none, as a terminal one, the array is masked."""
+        if "policy" not in self.fields:
+            raise AttributeError(f"This result has no policy. It has {', '.join(self.fields)}.")
+        actions: NDArray[Any] = self["policy"]
+        missing = actions == self["no_action"]
+        return np.ma.masked_array(actions, missing) if missing.any() else actions
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        curves = self.fields.get("curves") or {}
+        return {
+            name: Curve(curve["mean"], curve["stderr"])
+            for name, curve in curves.items()
+            if isinstance(curve, dict)
+        }
+
+    @property
+    def variants(self) -> list["Result"]:
+        """With `vary`, a result for each combination; `variant["varied"]` has its settings."""
+        return self._parts("variants")
+
+    @property
+    def trace(self) -> list["Result"]:
+        return self._parts("trace")
+
+    @property
+    def stages(self) -> list["Result"]:
+        return self._parts("stages")
+
+    def value(self, state: Label) -> float:
+        return float(self.V[self._places[str(state)]])
+
+    def action(self, state: Label) -> Label | None:
+        place = self._places[str(state)]
+        action: Label | None = self.policy[place : place + 1].tolist()[0]
+        return action
+
+    def table(self) -> dict[str, Any]:
+        """The columns state, value and action, ready for a pandas or polars `DataFrame`."""
+        return {"state": self.states, "value": self.V, "action": self.policy.tolist()}
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {str(label): place for place, label in enumerate(self.states.tolist())}
+
+    def _parts(self, name: str) -> list["Result"]:
+        shared = {key: self[key] for key in _LABELLING if key in self.fields}
+        return [Result(shared | self._as_arrays(part)) for part in self.fields.get(name, ())]
+
+    def _as_arrays(self, part: Mapping[str, Any]) -> dict[str, Any]:
+        """A long list of parts arrives as JSON, with its tables keyed by label."""
+        arrays = dict(part)
+        if isinstance(values := part.get("V"), dict):
+            arrays["V"] = np.array([values[label] for label in self._places], dtype=np.float64)
+        if isinstance(q := part.get("Q"), dict):
+            by_pair = [value for label in self._places for value in q[label].values()]
+            arrays["Q"] = np.array(by_pair, dtype=np.float64)
+        if isinstance(policy := part.get("policy"), dict):
+            none = arrays["no_action"] = self.fields.get("no_action", "")
+            actions = (policy[label] for label in self._places)
+            arrays["policy"] = np.array([none if action is None else action for action in actions])
+        return arrays
+
+
+def _leaf(array: NDArray[Any]) -> Any:
+    """A scalar becomes Python's own, and its NaN is the service's null."""
+    if array.ndim:
+        return array
+    scalar = array.item()
+    return None if isinstance(scalar, float) and not math.isfinite(scalar) else scalar
+
+
+class _Branch(dict[str, Any]):
+    """A step of the dotted paths in an npz. One whose names are numbers stands for a list."""
+
+    def closed(self) -> Any:
+        children = {
+            name: child.closed() if isinstance(child, _Branch) else child
+            for name, child in self.items()
+        }
+        return list(children.values()) if "0" in children else children
