@@ -18,7 +18,7 @@ from service.operations.access import Access
 from service.operations.keys import owners_by_key
 from service.operations.observer import Observer
 from service.plots import warm_plots
-from service.routes import algorithms, examples, health, jobs, metrics, models, solve
+from service.routes import algorithms, comparison, examples, health, jobs, metrics, models, solve
 from service.routes.page import serve_pages
 from service.settings import Settings
 from service.storage.catalog import Cache, Catalog
@@ -50,6 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(algorithms.router)
     app.include_router(jobs.router)
     app.include_router(models.router)
+    app.include_router(comparison.router)
     app.include_router(examples.router)
     app.include_router(metrics.router)
     serve_pages(app)

@@ -17,7 +17,7 @@ MODEL_FIELDS = frozenset(
     {"gamma", "objective", "terminal_states", "start", "normalize", "grid", "layout"}
     | {"params", "keep_columns", "s_indices", "a_indices"}
 )
-DATASET_FIELDS = frozenset({"gamma"})
+DATASET_FIELDS = frozenset({"gamma", "objective", "terminal_states", "start", "unseen_value"})
 
 
 def request_body(model: object, keywords: Mapping[str, Any]) -> Body:
@@ -93,7 +93,7 @@ def _from_gymnasium(env: Any) -> dict[str, Any]:
     if hasattr(env, "initial_state_distrib"):
         chances = np.asarray(env.initial_state_distrib)
         mdp["start"] = {state: chances[state] for state in np.flatnonzero(chances)}
-    grid = (env.nrow, env.ncol) if hasattr(env, "nrow") else getattr(env, "shape", ())
+    grid: Any = (env.nrow, env.ncol) if hasattr(env, "nrow") else getattr(env, "shape", ())
     if len(grid) == 2 and grid[0] * grid[1] == len(env.P):
         mdp["grid"] = grid
     return mdp

@@ -33,7 +33,9 @@ export class AlgorithmForm {
   }
 
   read() {
-    return { name: this.chosen.name, isJob: this.isJob, options: valuesOf(this.fields) };
+    const options = valuesOf(this.fields);
+    if (this.chosen.kind === "solver" && byId("trace").checked) options.include = ["V", "Q", "policy", "trace"];
+    return { name: this.chosen.name, isJob: this.isJob, options };
   }
 
   show() {
@@ -51,7 +53,7 @@ export class AlgorithmForm {
     showFields(byId("main-fields"), this.fields.filter(inView));
     showFields(byId("more-fields"), this.fields.filter((field) => !inView(field)));
     byId("algorithm-summary").textContent = summary.replaceAll("`", "");
-    byId("as-job-label").hidden = kind === "learner";
+    byId("solver-switches").hidden = kind === "learner";
     this.nameButton();
   }
 

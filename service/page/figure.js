@@ -19,9 +19,8 @@ export class Figure {
   error = errorSlot();
   element = element("figure", {}, this.switcher, this.error, this.image);
 
-  constructor(request, signal) {
+  constructor(request) {
     this.source = request;
-    this.signal = signal;
   }
 
   // The request for the plot on show.
@@ -29,11 +28,11 @@ export class Figure {
     return { ...this.source, query: { ...this.source.query, plot: this.kind, ...query } };
   }
 
-  async draw(kind) {
+  async draw(kind, signal) {
     this.kind = kind;
     try {
       const request = this.request({ plot_width: fittingWidth() });
-      const response = await send(request, { accept: SVG, signal: this.signal });
+      const response = await send(request, { accept: SVG, signal });
       const drawing = await response.blob();
       if (kind !== this.kind) return;
       const kinds = response.headers.get("Mdp-Plots").split(", ");

@@ -12,9 +12,7 @@ function tableRow(columns, tag, cell) {
 
 export function table(columns, rows) {
   const head = element("thead", {}, tableRow(columns, "th", ({ title }) => title));
-  const body = rows.map((row) =>
-    tableRow(columns, "td", ({ read, number }) => (number ? formatNumber(read(row)) : read(row))),
-  );
+  const body = rows.map((row) => tableRow(columns, "td", ({ read }) => read(row)));
   return element("div", { className: "rows" }, element("table", {}, head, element("tbody", {}, ...body)));
 }
 

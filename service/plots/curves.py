@@ -11,7 +11,8 @@ from matplotlib.figure import SubFigure
 
 from service.plots import style
 from service.plots.binning import run_means
-from service.plots.subject import Series, Subject, numbers_of, setting_text
+from service.plots.subject import Series, Subject, numbers_of
+from service.plots.text import label_text, setting_text
 from solvers.arrays import Floats
 
 T = TypeVar("T")
@@ -96,7 +97,7 @@ def draw_settings(panel: SubFigure, subject: Subject) -> float:
         x = value if numeric else texts.index(setting_text(value))
         lines[series.name(without=setting)].append((x, _mean_over_training(series, name)))
 
-    axes = style.chart(panel.subplots(), style.label_text(setting, 40), CURVES[name][0])
+    axes = style.chart(panel.subplots(), label_text(setting, 40), CURVES[name][0])
     key: list[tuple[Artist, str]] = []
     shown, note = _at_most_ten(list(lines))
     for title, colour in zip(shown, style.COLOURS, strict=False):
@@ -104,7 +105,7 @@ def draw_settings(panel: SubFigure, subject: Subject) -> float:
         (line,) = axes.plot(*points, "o-" if numeric else "o", color=colour)
         key += [(line, title)] if title else []
     if not numeric:
-        axes.set_xticks(range(len(texts)), [style.label_text(text, 16) for text in texts])
+        axes.set_xticks(range(len(texts)), [label_text(text, 16) for text in texts])
     elif min(values) > 0:
         style.log_if_spread(axes, numbers_of(values), "x")
     if name != "return":

@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from service.plots import style
 from service.plots.binning import bin_means
 from service.plots.subject import Subject, Table, integer_labels
+from service.plots.text import label_text, number_text
 from solvers.arrays import Flags, Floats, Integers, Matrix
 
 WALL = "#3a4350"
@@ -141,7 +142,7 @@ def headings_of(table: Table) -> Matrix | None:
 def _write_values(axes: Axes, board: Board, table: Table, on_dark: Flags, drop: float) -> None:
     digits = 4 if board.cell >= 1.5 * NUMBER_ROOM else 3
     for state in np.flatnonzero(np.isfinite(table.values)):
-        text = style.number_text(table.values[state], digits)
+        text = number_text(table.values[state], digits)
         axes.text(
             board.column[state],
             board.row[state] + drop,
@@ -202,7 +203,7 @@ def _draw_two_maps(panel: SubFigure, subject: Subject, table: Table) -> float:
         colours = ListedColormap(style.COLOURS).with_extremes(bad=style.BLANK)
         board.paint(policy_axes, action, cmap=colours, clim=(-0.5, len(style.COLOURS) - 0.5))
         key += [
-            (Patch(color=style.COLOURS[code]), style.label_text(actions[code]))
+            (Patch(color=style.COLOURS[code]), label_text(actions[code]))
             for code in np.unique(codes)
         ]
     else:

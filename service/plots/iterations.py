@@ -11,6 +11,7 @@ from matplotlib.figure import SubFigure
 from service.plots import grid, states, style
 from service.plots.binning import outline
 from service.plots.subject import Subject, Table, numbers_of
+from service.plots.text import number_text
 from service.results import Result
 
 CONVERGENCE = {"error_bound": "proven error bound", "change": "largest change"}
@@ -53,9 +54,7 @@ def draw_class_bound(panel: SubFigure, subject: Subject) -> float:
     axes = panel.subplots()
     names = ["best in its class", "measured", "bound"]
     bars = axes.barh(names, np.nan_to_num(errors), 0.6, color=style.COLOURS[2::-1])
-    axes.bar_label(
-        bars, ["none" if np.isnan(e) else style.number_text(e) for e in errors], padding=4
-    )
+    axes.bar_label(bars, ["none" if np.isnan(e) else number_text(e) for e in errors], padding=4)
     axes.set(xlabel="error, weighted by visits", xmargin=0.2, ylim=(2.5, -0.5))
     axes.set_title(subject.titled("Error against its bound"))
     return 210

@@ -14,6 +14,7 @@ from service.formats import media
 from service.plots import style
 from service.plots.choice import suitable_plots
 from service.plots.subject import Subject
+from service.plots.text import number_text
 from service.results import Result
 from solvers.errors import InvalidRequest
 
@@ -76,7 +77,7 @@ def _add_caption(figure: Figure, subject: Subject) -> float:
     if (runs := subject.main.result.get("runs") or 1) > 1:
         facts.append(f"{runs:,} runs")
     if (bound := result.get("error_bound")) is not None:
-        facts.append(f"error bound {style.number_text(bound, 2)}")
+        facts.append(f"error bound {number_text(bound, 2)}")
     if result.get("converged") is False:
         facts.append("not converged")
     lines = textwrap.wrap(" · ".join(filter(None, facts)), subject.width // 9)

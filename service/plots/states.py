@@ -8,6 +8,7 @@ from matplotlib.figure import SubFigure
 from service.plots import style
 from service.plots.binning import distinct_points, outline
 from service.plots.subject import Subject, Table, integer_labels
+from service.plots.text import label_text, number_text
 from solvers.arrays import Floats, Integers
 from solvers.model import Layout
 
@@ -120,14 +121,14 @@ def _draw_bars(panel: SubFigure, subject: Subject, table: Table) -> float:
 
     axes = panel.subplots()
     bars = axes.barh(range(count), np.nan_to_num(table.values), 0.62, color=colours)
-    values = ["no data" if np.isnan(v) else style.number_text(v, 4) for v in table.values]
+    values = ["no data" if np.isnan(v) else number_text(v, 4) for v in table.values]
     axes.bar_label(bars, values, padding=4, in_layout=False)
-    axes.set_yticks(range(count), [style.label_text(s, longest) for s in layout.states.values])
+    axes.set_yticks(range(count), [label_text(s, longest) for s in layout.states.values])
     axes.set(xlabel="value", ylim=(count - 0.5, -0.5))
     axes.margins(x=0.5 if subject.width < style.NARROW else 0.14)
     axes.set_title(subject.titled("Value by state, and the action to take"))
     right = axes.secondary_yaxis("right")
-    right.set_ticks(range(count), [style.label_text(" or ".join(n), longest) for n in notes])
+    right.set_ticks(range(count), [label_text(" or ".join(n), longest) for n in notes])
     right.spines[:].set_visible(False)
     for side in (axes, right):
         side.tick_params(axis="y", length=0, pad=6, labelcolor=style.INK)

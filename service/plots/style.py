@@ -12,6 +12,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from service.plots.text import label_text, number_text
 from solvers.arrays import Floats
 from solvers.tables.labels import Labels
 
@@ -57,21 +58,6 @@ matplotlib.rcParams.update(
         "legend.frameon": False,
     }
 )
-
-
-def label_text(label: object, longest: int = 24) -> str:
-    """A user's label on one short line. Control characters would also break an SVG."""
-    text = str(label)
-    if len(text) > longest:
-        # Long labels tend to differ at one end or the other.
-        text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def number_text(number: float, digits: int = 3) -> str:
-    if 10**digits <= abs(number) + 0.5 < 1e6:
-        return f"{number:.0f}"
-    return f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
 
 
 def chart_height(width: int) -> float:

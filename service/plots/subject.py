@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from service.plots.style import label_text, number_text
+from service.plots.text import label_text, setting_text
 from service.results import Result
 from solvers.arrays import NO_PAIR, Floats, Integers
 from solvers.model import Layout
@@ -82,12 +82,6 @@ class Subject:
     def titled(self, title: str) -> str:
         best_of_several = self.main.varied and not self.is_comparison
         return f"{title}, with {self.main.name()}" if best_of_several else title
-
-
-def setting_text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return " ".join(setting_text(part) for part in value.values())
-    return number_text(value, 4) if isinstance(value, float) else str(value)
 
 
 def numbers_of(items: Any) -> Floats:

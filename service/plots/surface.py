@@ -5,6 +5,7 @@ from matplotlib.figure import SubFigure
 
 from service.plots import style
 from service.plots.subject import Subject, numbers_of
+from service.plots.text import label_text
 
 
 def suits(subject: Subject) -> bool:
@@ -32,7 +33,7 @@ def draw_surface(panel: SubFigure, subject: Subject) -> float:
         ),
     )
     style.colour_bar(axes, image)
-    x_name, y_name = map(style.label_text, surface["inputs"])
+    x_name, y_name = map(label_text, surface["inputs"])
     axes.set(xlabel=x_name, ylabel=y_name)
     title = "Cost-to-go" if is_cost else "Value"
     axes.set_title(subject.titled(title + (" (grey: no data)" if np.isnan(values).any() else "")))

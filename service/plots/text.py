@@ -1,0 +1,24 @@
+"""Labels, numbers and settings as short text."""
+
+from collections.abc import Mapping
+
+
+def label_text(label: object, longest: int = 24) -> str:
+    """A user's label on one short line. Control characters would also break an SVG."""
+    text = str(label)
+    if len(text) > longest:
+        # Long labels tend to differ at one end or the other.
+        text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def number_text(number: float, digits: int = 3) -> str:
+    if 10**digits <= abs(number) + 0.5 < 1e6:
+        return f"{number:.0f}"
+    return f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
+
+
+def setting_text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(setting_text(part) for part in value.values())
+    return number_text(value, 4) if isinstance(value, float) else str(value)
