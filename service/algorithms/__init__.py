@@ -4,7 +4,8 @@ from typing import Any
 
 from service.algorithms.base import Algorithm
 from service.algorithms.exact import EXACT
+from service.algorithms.learners import LEARNERS
 
-_ALL: list[Algorithm[Any]] = [*EXACT]
+_ALL: list[Algorithm[Any]] = [*EXACT, *LEARNERS]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}

@@ -59,7 +59,7 @@ def values_array(model: Model, given: Values, field: str) -> Floats:
 
 def choices_array(layout: Layout, given: Mapping[str, Label | None], field: str) -> Choices:
     """A deterministic policy, with NO_PAIR in the states that it leaves out."""
-    states, pairs, _ = _entries(layout, given, field)
+    states, pairs, _ = entries(layout, given, field)
     choices = np.full(layout.size, NO_PAIR, dtype=np.int32)
     choices[states] = pairs
     return choices
@@ -70,7 +70,7 @@ def chance_array(layout: Layout, given: Policy, field: str) -> Floats:
     counts, owner = np.diff(layout.pair_start), layout.pair_state
     if given == "uniform":
         return np.asarray(1 / counts[owner], dtype=np.float64)
-    states, pairs, chances = _entries(layout, given, field)
+    states, pairs, chances = entries(layout, given, field)
     named = np.bincount(states, minlength=layout.size) > 0
     for state in np.flatnonzero(~named & (counts > 1))[:1]:
         raise InvalidRequest(
@@ -148,7 +148,7 @@ def _state(layout: Layout, label: Label, field: str) -> int:
     return code
 
 
-def _entries(
+def entries(
     layout: Layout, given: Mapping[str, Label | Mapping[str, float] | None], field: str
 ) -> tuple[list[int], list[int], list[float]]:
     """The state, pair and probability of each action named. Terminal states take no action."""

@@ -1,0 +1,269 @@
+"""From a learner's request to its experiment: defaults filled in, and nonsense refused."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from schemas import learning as requests
+from schemas import learning_defaults as defaults
+from schemas.functions import TilesFunction
+from schemas.learning import Learning, MonteCarlo, Prediction, QLearning, Traced
+from schemas.schedules import ByVisits, Decay, Rate
+from service.algorithms.base import Problem
+from service.algorithms.functions import build_function
+from service.algorithms.translate import chance_array, entries, required_gamma, values_array
+from solvers.arrays import Floats
+from solvers.errors import InvalidRequest, TooLarge
+from solvers.functions.fitted import Function
+from solvers.functions.network import Network
+from solvers.functions.space import Space
+from solvers.learning import rule as rules
+from solvers.learning import schedules
+from solvers.learning.rule import Rule
+from solvers.learning.schedules import Schedule
+from solvers.learning.trainer import Experiment
+from solvers.learning.tuning import error_limit, full_step, inputs_of, weights_for
+from solvers.learning.world import episode_starts
+from solvers.model import Model
+from solvers.problems.simulators import Simulator
+
+# Monte Carlo holds a whole episode.
+MAX_REMEMBERED_STEPS = 10**7
+MAX_BATCH_VALUES = 10**7
+# Without one, a simulator's learned model holds this many of its latest steps.
+_MODEL_CAPACITY = requests.Replay().capacity
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Learning  # with every default filled in
+    space: Space
+    experiment: Experiment
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What ran, but for the tables that the user sent."""
+        left_out: dict[str, Any] = dict.fromkeys(("mdp", "vary", "runs", "seed", "policy"), True)
+        left_out["function"] = {"features", "groups"}
+        if not isinstance(self.request.initial_values, float | int):
+            left_out["initial_values"] = True
+        return self.request.model_dump(by_alias=True, exclude=left_out, exclude_none=True)
+
+
+def plan_for(problem: Problem, request: Learning) -> Plan:
+    if not isinstance(problem, Model | Simulator):
+        raise InvalidRequest(
+            "This learner acts in a model or a simulator, so it needs mdp. "
+            "To learn from a dataset, use fitted-q-iteration or lspi."
+        )
+    space = Space.of(problem)
+    if isinstance(request, Prediction):
+        space = space.for_state_values()
+    spec = request.function or defaults.function(finite=isinstance(problem, Model))
+    request = request.model_copy(update={"function": spec})
+    function = build_function(spec, space)
+    request = _with_defaults(request, problem, space, function)
+    _refuse_nonsense(request, problem, function)
+
+    initial = _initial_values(problem, space, request.initial_values)
+    largest = max(space.reward_scale, getattr(problem, "largest_reward", 0.0))
+    rule = _rule(request, problem)
+    limit = error_limit(largest, rule.gamma, rule.max_episode_steps, float(np.abs(initial).max()))
+    experiment = Experiment(
+        problem,
+        function,
+        rule._replace(largest_error=limit),
+        request.episodes,
+        request.steps,
+        initial_weights=weights_for(function, space, initial) if initial.any() else None,
+        policy=_given_policy(problem, request) if isinstance(request, Prediction) else None,
+        of_states=space.of_states,
+    )
+    if isinstance(request, QLearning):
+        experiment = _with_rehearsals(experiment, request)
+    return Plan(request, space, experiment)
+
+
+def _gamma(problem: Model | Simulator) -> float:
+    return float(required_gamma(problem) if isinstance(problem, Model) else problem.gamma)
+
+
+def _tilings(request: Learning) -> int:
+    return request.function.tilings if isinstance(request.function, TilesFunction) else 1
+
+
+def _with_defaults(
+    request: Learning, problem: Model | Simulator, space: Space, function: Function
+) -> Learning:
+    pairs = len(problem.layout.action) if isinstance(problem, Model) else 0
+    if isinstance(function, Network):
+        situation = defaults.Situation("network", pairs)
+    elif function.is_table:
+        situation = defaults.Situation("table", pairs)
+        request = request.model_copy(update={"function": defaults.function(finite=True)})
+    else:
+        step = full_step(function, space) * _tilings(request)
+        situation = defaults.Situation("linear", pairs, step)
+    chosen: dict[str, Any] = {}
+    if request.steps is None and request.episodes is None:
+        chosen["steps"] = defaults.steps(request, situation)
+    if request.alpha is None:
+        chosen["alpha"] = defaults.alpha(request, situation)
+    if isinstance(request, requests.Control) and request.epsilon is None:
+        chosen["epsilon"] = defaults.epsilon(request, situation)
+    if request.max_episode_steps is None:
+        chosen["max_episode_steps"] = _longest_episode(problem)
+    if isinstance(request, QLearning) and request.replay and request.replay.warm_up is None:
+        warm_up = defaults.warm_up(chosen.get("steps", request.steps), request.episodes)
+        chosen["replay"] = request.replay.model_copy(update={"warm_up": warm_up})
+    return request.model_copy(update=chosen)
+
+
+def _longest_episode(problem: Model | Simulator) -> int:
+    if isinstance(problem, Simulator):
+        return problem.max_episode_steps
+    can_end = bool(problem.layout.terminal[problem.dynamics.next_state].any())
+    return defaults.max_episode_steps(problem.layout.size, _gamma(problem), can_end)
+
+
+def _refuse_nonsense(request: Learning, problem: Model | Simulator, function: Function) -> None:
+    finite, network = isinstance(problem, Model), isinstance(function, Network)
+    if isinstance(problem, Model):
+        episode_starts(problem, getattr(request, "exploring_starts", False))
+    elif isinstance(request, requests.FullBackup):
+        raise InvalidRequest(
+            "The DP target sums over a known model, and a simulator can only be sampled. "
+            "Use expected-sarsa."
+        )
+    for name in ("alpha", "epsilon"):
+        if isinstance(getattr(request, name, None), ByVisits) and not finite:
+            raise InvalidRequest(
+                f"{name} cannot follow visits, because a simulator's states never recur. "
+                "Use a linear or exponential schedule."
+            )
+    if isinstance(request, Traced) and request.trace_decay:
+        if network:
+            raise InvalidRequest("lambda needs a linear function. Set it to 0 for a network.")
+        if getattr(request, "n_steps", 1) > 1:
+            raise InvalidRequest("lambda and n_steps both lengthen the target. Give only one.")
+    if isinstance(request, MonteCarlo) and (request.max_episode_steps or 0) > MAX_REMEMBERED_STEPS:
+        raise TooLarge(
+            f"Monte Carlo holds a whole episode, of at most {MAX_REMEMBERED_STEPS:,} steps. "
+            "Lower max_episode_steps."
+        )
+    if isinstance(request, QLearning):
+        _refuse_bad_recipe(request, problem)
+
+
+def _refuse_bad_recipe(request: QLearning, problem: Model | Simulator) -> None:
+    replay = request.replay
+    if request.double and request.target_update is None:
+        raise InvalidRequest(
+            "double values its choice by a frozen copy of the function. Set target_update."
+        )
+    if replay is None:
+        return
+    if request.planning_steps:
+        raise InvalidRequest(
+            "replay and planning_steps are two sources of samples. Give only one of them."
+        )
+    if replay.capacity <= request.n_steps:
+        raise InvalidRequest("replay.capacity must be greater than n_steps.")
+    if request.steps is not None and (replay.warm_up or 0) + replay.every > request.steps:
+        raise InvalidRequest(
+            "The run would end before its first update. "
+            "Raise steps, or lower replay.warm_up or replay.every."
+        )
+    widest = np.diff(problem.layout.pair_start).max() if isinstance(problem, Model) else 1
+    if replay.batch_size * int(widest) > MAX_BATCH_VALUES:
+        raise TooLarge(f"With {widest:,} actions in one state, lower replay.batch_size.")
+
+
+def _rule(request: Learning, problem: Model | Simulator) -> Rule:
+    assert request.alpha is not None and request.max_episode_steps is not None
+    gamma, longest = _gamma(problem), request.max_episode_steps
+    alpha = _schedule(request.alpha, request, _tilings(request))
+    epsilon = _schedule(getattr(request, "epsilon", 0.0), request)
+    target_epsilon = getattr(request, "target_epsilon", None)
+    rule = Rule(
+        gamma,
+        alpha,
+        epsilon,
+        longest,
+        largest_error=np.inf,
+        target=rules.EXPECTED,
+        n_steps=getattr(request, "n_steps", 1),
+        target_epsilon=rules.ON_POLICY if target_epsilon is None else float(target_epsilon),
+        trace_decay=gamma * getattr(request, "trace_decay", 0),
+        exploring_starts=getattr(request, "exploring_starts", False),
+    )
+    match request:
+        case MonteCarlo():
+            first_visit = isinstance(problem, Model) and not request.every_visit
+            return rule._replace(target=rules.RETURN, n_steps=longest, first_visit=first_visit)
+        case requests.Sarsa():
+            return rule._replace(target=rules.SAMPLED)
+        case requests.FullBackup():
+            return rule._replace(target=rules.FULL_BACKUP)
+        case QLearning():
+            return rule._replace(target_update=request.target_update or 0, double=request.double)
+    return rule
+
+
+def _with_rehearsals(experiment: Experiment, request: QLearning) -> Experiment:
+    if replay := request.replay:
+        rule = experiment.rule._replace(
+            online=False,
+            rehearsals=replay.updates,
+            batch_size=replay.batch_size,
+            rehearse_every=replay.every,
+            warm_up=replay.warm_up or 0,
+        )
+        return replace(experiment, rule=rule, replay_capacity=replay.capacity)
+    if not request.planning_steps:
+        return experiment
+    # A simulator is deterministic, so the steps remembered are an exact model of what was tried.
+    finite = isinstance(experiment.problem, Model)
+    rule = experiment.rule._replace(rehearsals=request.planning_steps, from_model=finite)
+    return replace(experiment, rule=rule, replay_capacity=0 if finite else _MODEL_CAPACITY)
+
+
+def _schedule(rate: Rate, request: Learning, divisor: int = 1) -> Schedule:
+    if not isinstance(rate, Decay | ByVisits):
+        return Schedule(schedules.CONSTANT, rate / divisor)
+    start, end = rate.start / divisor, rate.end / divisor
+    if isinstance(rate, ByVisits):
+        return Schedule(schedules.BY_VISITS, start, end, power=float(rate.power))
+    steps, episodes = rate.steps or 0.0, rate.episodes or 0.0
+    if not steps and not episodes:
+        share = rate.fraction or 1.0
+        steps, episodes = share * (request.steps or 0), share * (request.episodes or 0)
+    kind = schedules.LINEAR if rate.type == "linear" else schedules.EXPONENTIAL
+    return Schedule(kind, start, end, steps and 1 / steps, episodes and 1 / episodes)
+
+
+def _given_policy(problem: Model | Simulator, request: Prediction) -> Floats:
+    if isinstance(problem, Model):
+        return chance_array(problem.layout, request.policy, "policy")
+    if request.policy != "uniform":
+        raise InvalidRequest('A simulator\'s states have no labels, so policy must be "uniform".')
+    return np.full(len(problem.actions), 1 / len(problem.actions))
+
+
+def _initial_values(problem: Model | Simulator, space: Space, given: Any) -> Floats:
+    """One for each of the space's inputs, in the solvers' sign."""
+    states, _ = inputs_of(space)
+    if isinstance(problem, Simulator):
+        if isinstance(given, list | dict):
+            raise InvalidRequest("A simulator's states have no labels. Give one initial_values.")
+        return np.full(len(states), float(given))
+    if not (isinstance(given, dict) and any(isinstance(each, dict) for each in given.values())):
+        return values_array(problem, given, "initial_values")[states.astype(np.intp)]
+    if space.of_states:
+        raise InvalidRequest("This learner predicts state values. Give initial_values by state.")
+    known = {state: {a: q or 0.0 for a, q in own.items()} for state, own in given.items()}
+    _, pairs, numbers = entries(problem.layout, known, "initial_values")
+    values = np.zeros(len(states))
+    values[pairs] = numbers
+    return problem.sign * values

@@ -1,0 +1,106 @@
+"""How good a prediction of a policy's values is, and how good its class could be."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from solvers.arrays import Floats, Indices
+from solvers.budget import Budget
+from solvers.errors import InfiniteValue
+from solvers.exact.chains import mix
+from solvers.exact.evaluation import policy_values
+from solvers.functions.linear import Linear
+from solvers.functions.space import Space
+from solvers.learning.rule import SAMPLED, Rule
+from solvers.learning.schedules import CONSTANT, LINEAR, Schedule
+from solvers.learning.trainer import Experiment, Trainer
+from solvers.learning.tuning import error_limit, full_step, nearest_weights
+from solvers.learning.world import episode_starts
+from solvers.model import Model
+
+# The error curve of a larger model is over this many of its states.
+MAX_PROBES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    states: Indices  # those that are not terminal and have a finite value
+    values: Floats  # of those
+
+    @classmethod
+    def of(cls, model: Model, gamma: float, policy: Floats, budget: Budget) -> "Truth":
+        values = policy_values(model, gamma, policy, budget)
+        for state in np.flatnonzero(np.isnan(values) & (model.start_or_uniform > 0))[:1]:
+            raise InfiniteValue(
+                f"This policy has no finite value from state {model.layout.states[state]!r}: it "
+                "can loop for ever while rewards are paid. Change the policy, or lower gamma."
+            )
+        states = np.flatnonzero(~model.layout.terminal & np.isfinite(values)).astype(np.uint32)
+        return cls(states, values[states])
+
+    def thinned(self) -> "Truth":
+        count = min(len(self.states), MAX_PROBES)
+        kept = np.sort(np.random.default_rng(0).choice(len(self.states), count, replace=False))
+        return Truth(self.states[kept], self.values[kept])
+
+    def error(self, estimates: Floats, weights: Floats | None = None) -> float:
+        return math.sqrt(np.average((estimates - self.values) ** 2, weights=weights))
+
+    def best_error(self, function: Linear, weights: Floats) -> float:
+        design = function.design(self.states)
+        return self.error(design @ nearest_weights(design, self.values, weights), weights)
+
+
+def visit_shares(model: Model, policy: Floats, max_episode_steps: int, budget: Budget) -> Floats:
+    """By state, the expected visits in one episode: the on-policy distribution, but for its sum."""
+    chain, size = mix(model.dynamics, policy), model.layout.size
+    rows = (chain.probability, chain.next_state, chain.row_start[chain.pair_start])
+    onward = sparse.csr_array(rows, shape=(size, size)).T
+    here, visits = episode_starts(model), np.zeros(size)
+    for step in range(max_episode_steps):
+        visits += here
+        before, here = here, np.asarray(onward @ here)
+        if np.abs(here - before).sum() < 1e-14:
+            return visits + (max_episode_steps - step - 1) * here
+        budget.check()
+    return visits
+
+
+def limit_factor(gamma: float, trace_decay: float) -> float:
+    """How many times the best error that of linear TD(lambda) can be, in the limit."""
+    if trace_decay == 1:
+        return 1.0
+    return (1 - trace_decay * gamma) / (1 - gamma) if gamma < 1 else math.nan
+
+
+def action_values(
+    model: Model,
+    gamma: float,
+    function: Linear,
+    policy: Floats,
+    trace_decay: float,
+    steps: int,
+    seed: int,
+    budget: Budget,
+    weights: Floats | None = None,
+) -> Floats:
+    """The weights that TD(lambda) learns for a policy's action values, going on from `weights`.
+
+    Episodes are short and start with any pair, so that a policy's own choices hide none.
+    """
+    share = 0.5 * (1 - 0.9 * trace_decay) * full_step(function, Space.of(model))
+    horizon = math.ceil(3 / max(1 - gamma, 1e-3))
+    rule = Rule(
+        gamma,
+        alpha=Schedule(LINEAR, share, 0.0, per_step=1 / steps),
+        epsilon=Schedule(CONSTANT, 0.0),
+        max_episode_steps=horizon,
+        largest_error=error_limit(model.largest_reward, gamma, horizon, 0.0),
+        target=SAMPLED,
+        trace_decay=gamma * trace_decay,
+        exploring_starts=True,
+    )
+    experiment = Experiment(model, function, rule, None, steps, 0, weights, policy)
+    return Trainer(experiment).run(seed, 0, lambda _: budget.check()).weights

@@ -1,0 +1,120 @@
+"""The targets that values are moved toward."""
+
+from typing import NamedTuple
+
+from solvers.arrays import Floats, Integers
+from solvers.compiled import inlined
+from solvers.learning.chance import whole
+from solvers.learning.estimates import Compiled, Estimate, evaluate, values_of
+from solvers.learning.memory import ENDED, STEPPED, Memory, following
+from solvers.learning.policies import expectation, probability
+from solvers.learning.rule import ON_POLICY, SAMPLED, Rule
+from solvers.learning.world import World, pairs_of, rows_of
+
+
+class Scratch(NamedTuple):
+    """By member of the batch."""
+
+    slots: Integers  # the steps to learn from
+    reached: Integers  # how far each one's return has been summed
+    weight: Floats  # of what comes after that
+    values: Floats  # `world.most_actions` a member
+    guide: Floats  # the values that pick the greedy action: the same array unless double
+
+
+@inlined()
+def n_step_returns(
+    function: Compiled,
+    world: World,
+    rule: Rule,
+    estimate: Estimate,
+    memory: Memory,
+    scratch: Scratch,
+    count: int,
+    epsilon: float,
+) -> None:
+    """Off-policy, these are tree backups: a later reward counts only as far as the target policy
+    would have taken the actions before it. Plain sums would learn the explorer's values.
+    """
+    for member in range(count):
+        scratch.reached[member], scratch.weight[member] = scratch.slots[member], 1.0
+        estimate.targets[member] = 0.0
+    for depth in range(1, rule.n_steps + 1):
+        going = stopping = 0
+        for member in range(count):
+            if scratch.weight[member] > 0:
+                slot = scratch.reached[member]
+                estimate.targets[member] += scratch.weight[member] * memory.reward[slot]
+                slot = scratch.reached[member] = following(memory, slot)
+                scratch.weight[member] *= rule.gamma * (memory.sequel[slot] != ENDED)
+                estimate.states[member] = memory.state[slot]
+                going += scratch.weight[member] > 0
+                stopping += memory.sequel[slot] != STEPPED
+        if going == 0:
+            return
+        last = depth == rule.n_steps
+        if last or stopping or rule.target_epsilon != ON_POLICY:
+            evaluate(function, world, estimate, estimate.frozen, count, scratch.values)
+            if rule.double:
+                evaluate(function, world, estimate, estimate.weights, count, scratch.guide)
+            for member in range(count):
+                if scratch.weight[member] > 0:
+                    _bootstrap(world, rule, estimate, memory, scratch, member, last, epsilon)
+
+
+@inlined()
+def _bootstrap(
+    world: World,
+    rule: Rule,
+    estimate: Estimate,
+    memory: Memory,
+    scratch: Scratch,
+    member: int,
+    last: bool,
+    epsilon: float,
+) -> None:
+    slot, at = scratch.reached[member], member * world.most_actions
+    first, count = values_of(world, estimate, whole(memory.state[slot]))
+    taken = memory.pair[slot] - first
+    if rule.target == SAMPLED:
+        worth = scratch.values[at + taken]
+    else:
+        worth = expectation(scratch.values, scratch.guide, at, count, epsilon)
+    if last or memory.sequel[slot] != STEPPED:
+        estimate.targets[member] += scratch.weight[member] * worth
+        scratch.weight[member] = 0.0
+    elif rule.target_epsilon != ON_POLICY:
+        chance = probability(scratch.guide, at, count, epsilon, taken)
+        others = worth - chance * scratch.values[at + taken]
+        estimate.targets[member] += scratch.weight[member] * others
+        scratch.weight[member] *= chance
+
+
+@inlined()
+def full_backup(
+    function: Compiled,
+    world: World,
+    gamma: float,
+    estimate: Estimate,
+    values: Floats,
+    pair: int,
+    epsilon: float,
+) -> float:
+    first, end = rows_of(world, pair)
+    later = 0.0
+    for row in range(first, end):
+        state = estimate.states[0] = whole(world.dynamics.next_state[row])
+        _, count = pairs_of(world, state)
+        if count:
+            evaluate(function, world, estimate, estimate.weights, whole(1), values)
+            worth = expectation(values, values, whole(0), count, epsilon)
+            later += world.dynamics.probability[row] * worth
+    return float(world.dynamics.reward[pair] + gamma * later)
+
+
+@inlined()
+def rewards_to_returns(memory: Memory, gamma: float, head: int, steps: int, rest: float) -> None:
+    """Replace the rewards of the steps before `head`, whose own state is worth `rest`."""
+    for _ in range(steps):
+        head = head - 1 if head else memory.size - 1
+        rest = memory.reward[head] = memory.reward[head] + gamma * rest

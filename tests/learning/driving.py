@@ -1,0 +1,49 @@
+"""Learners run in this process, through the same steps as a job."""
+
+import orjson
+
+from service.algorithms import ALGORITHMS
+from service.examples import build_example
+from service.formats.writers.json import write_json
+from service.settings import Settings
+from solvers.budget import Budget
+from solvers.tables.build import build_model
+from solvers.tables.table import Table
+
+
+def example(name, **params):
+    return build_example(name, params, Settings())
+
+
+def model_of(rows, gamma, **options):
+    """Each row is a state, action, next state, probability, reward and perhaps `terminated`."""
+    return build_model(Table.from_columns(*map(list, zip(*rows, strict=True))), gamma, **options)
+
+
+def toy_text(name, gamma, **options):
+    import gymnasium
+
+    env = gymnasium.make(name, **options).unwrapped
+    rows = [
+        (state, action, int(after), chance, reward, ended)
+        for state, actions in env.P.items()
+        for action, outcomes in actions.items()
+        for chance, after, reward, ended in outcomes
+    ]
+    start = {str(s): chance for s, chance in enumerate(env.initial_state_distrib) if chance}
+    return model_of(rows, gamma, start=start)
+
+
+def result_of(algorithm, problem, **settings):
+    learner = ALGORITHMS[algorithm]
+    problem = example(problem) if isinstance(problem, str) else problem
+    request = learner.request.model_validate({"mdp": {}, "seed": 1} | settings)
+    request = learner.settle(problem, request)
+    count = learner.count_parts(problem, request)
+    parts = (learner.run_part(problem, request, part, Budget()) for part in range(count))
+    return learner.combine(problem, request, parts, Budget())
+
+
+def learn(algorithm, problem, **settings):
+    """The answer as its JSON reads."""
+    return orjson.loads(write_json(result_of(algorithm, problem, **settings)))
