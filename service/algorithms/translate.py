@@ -11,7 +11,7 @@ from schemas.solve import Policy, SolveRequest, Values
 from service.results import ActionSets, ByPair, ByState, ChosenActions, Result
 from solvers.arrays import NO_PAIR, Choices, Floats
 from solvers.errors import InvalidModel, InvalidRequest
-from solvers.exact.greedy import tied_pairs
+from solvers.exact.greedy import near_best, tied_pairs
 from solvers.exact.operators import q_values
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.model import Layout, Model
@@ -125,9 +125,22 @@ def result_of(
         "seconds": seconds,
         **extra,
     }
+    hidden = {}
     if solution.trace is not None:
         fields["trace"] = _trace_steps(model, solution.trace)
-    return Result(fields, model.layout).hiding(TABLES - wanted)
+        if model.layout.grid and "optimal_actions" in wanted:
+            hidden["early_ties"] = _early_ties(model, solution.trace)
+    return Result(fields, model.layout, hidden).hiding(TABLES - wanted)
+
+
+def _early_ties(model: Model, trace: Trace) -> list[ActionSets]:
+    """The greedy actions after each of the first iterations, which a grid's plot draws."""
+    dynamics, gamma = model.dynamics, model.gamma
+    return [
+        ActionSets(near_best(dynamics, q_values(dynamics, gamma, step.values), 0.0))
+        for step in trace.steps[:10]
+        if step.values is not None and gamma is not None
+    ]
 
 
 def _trace_steps(model: Model, trace: Trace) -> list[dict[str, Any]]:

@@ -7,19 +7,15 @@ import numpy as np
 from solvers.arrays import Floats, Integers
 
 
-def bin_means(bins: Integers, numbers: Floats, count: int) -> Floats:
-    """The mean of the finite numbers in each bin, or NaN where there are none."""
+def run_means(numbers: Floats, length: int) -> Floats:
+    """The mean of the finite numbers in each run of `length` neighbours; NaN if there are none."""
+    bins, count = np.arange(len(numbers)) // length, math.ceil(len(numbers) / length)
     finite = np.isfinite(numbers)
     members = np.bincount(bins[finite], minlength=count)
     totals = np.bincount(bins[finite], numbers[finite], count)
     means = np.full(count, np.nan)
     np.divide(totals, members, out=means, where=members > 0)
     return means
-
-
-def run_means(numbers: Floats, length: int) -> Floats:
-    """The mean of each run of `length` neighbours."""
-    return bin_means(np.arange(len(numbers)) // length, numbers, math.ceil(len(numbers) / length))
 
 
 def outline(x: Floats, y: Floats, pixels: int) -> tuple[Floats, Floats]:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from typing import TypeVar
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
@@ -46,7 +45,7 @@ def draw_curve(name: str, panel: SubFigure, subject: Subject) -> float:
     y_name, unit = CURVES[name]
     axes = style.chart(panel.subplots(), unit, y_name)
     shown, note = _at_most_ten(_learned(subject))
-    key: list[tuple[Artist, str]] = []
+    key: style.Key = []
     means, banded, widest = [], False, 1
     for series, colour in zip(shown, style.COLOURS, strict=False):
         mean, stderr = _curve(series, name)
@@ -75,7 +74,7 @@ def draw_curve(name: str, panel: SubFigure, subject: Subject) -> float:
 def draw_episodes(panel: SubFigure, subject: Subject) -> float:
     axes = style.chart(panel.subplots(), "time steps", "episodes finished")
     shown, note = _at_most_ten(_learned(subject))
-    key: list[tuple[Artist, str]] = []
+    key: style.Key = []
     for series, colour in zip(shown, style.COLOURS, strict=False):
         each = _episodes_per_point(series)
         steps = np.append(0, np.nancumsum(_curve(series, "steps")[0]) * each)
@@ -98,7 +97,7 @@ def draw_settings(panel: SubFigure, subject: Subject) -> float:
         lines[series.name(without=setting)].append((x, _mean_over_training(series, name)))
 
     axes = style.chart(panel.subplots(), label_text(setting, 40), CURVES[name][0])
-    key: list[tuple[Artist, str]] = []
+    key: style.Key = []
     shown, note = _at_most_ten(list(lines))
     for title, colour in zip(shown, style.COLOURS, strict=False):
         points = np.array(sorted(lines[title])).T

@@ -4,20 +4,19 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import SubFigure
 from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from service.plots import style
-from service.plots.binning import bin_means
 from service.plots.subject import Subject, Table, integer_labels
 from service.plots.text import label_text, number_text
 from solvers.arrays import Flags, Floats, Integers, Matrix
 
-WALL = "#3a4350"
+WALL, END = "#3a4350", "#f5efdf"
 # In pixels: the least room for a cell's number and for an arrow, and the most for a cell.
 NUMBER_ROOM, ARROW_ROOM, LARGEST_CELL = 38, 16, 96
 MARGIN = 110
@@ -45,6 +44,7 @@ class Board:
     shape: tuple[int, int]
     row: Integers  # by labelled state
     column: Integers
+    ends: Flags
     cell: float  # the side of one, in pixels
 
     @classmethod
@@ -54,29 +54,32 @@ class Board:
         if shape is None or labels is None or labels.min() < 0 or labels.max() >= math.prod(shape):
             return None
         cell = min(width / shape[1], 0.8 * max(width, 400) / shape[0], LARGEST_CELL)
-        return cls(shape, *np.divmod(labels, shape[1]), cell)
+        return cls(shape, *np.divmod(labels, shape[1]), table.layout.terminal[: len(labels)], cell)
 
     @property
     def height(self) -> float:
         return max(self.cell * self.shape[0], 60)
 
     def raster(self, numbers: Floats) -> Matrix:
-        """One entry a cell, or the mean of a block where cells are smaller than pixels."""
+        """One entry a cell. Where cells are smaller than pixels, one of a block stands for it."""
         block = math.ceil(1 / self.cell)
         rows, columns = (math.ceil(side / block) for side in self.shape)
         places = self.row // block * columns + self.column // block
-        return bin_means(places, numbers, rows * columns).reshape(rows, columns)
+        raster, known = np.full(rows * columns, np.nan), np.isfinite(numbers)
+        raster[places[known]] = numbers[known]
+        return raster.reshape(rows, columns)
 
     def paint(self, axes: Axes, numbers: Floats, **colouring: object) -> AxesImage:
         rows, columns = self.shape
         extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
         aspect = self.height / (self.cell * rows) if self.cell * columns >= 60 else "auto"
-        image = axes.imshow(self.raster(numbers), extent=extent, interpolation="none")
+        # A terminal state's 0 would only stretch the scale.
+        active = self.raster(np.where(self.ends, np.nan, numbers))
+        image = axes.imshow(active, extent=extent, interpolation="none")
         image.set(**colouring)
-        walls = np.isnan(self.raster(np.zeros(len(numbers))))
-        if walls.any():
-            only_walls = np.ma.masked_equal(walls.astype(np.uint8), 0)
-            axes.imshow(only_walls, ListedColormap([WALL]), extent=extent, interpolation="none")
+        cover = ListedColormap(["none", END]).with_extremes(bad=WALL)
+        kinds = self.raster(self.ends.astype(np.float64))
+        axes.imshow(kinds, cover, vmin=0, vmax=1, extent=extent, interpolation="none")
         if self.cell >= ARROW_ROOM:
             axes.hlines(np.arange(rows + 1) - 0.5, *extent[:2], "white", linewidth=0.6)
             axes.vlines(np.arange(columns + 1) - 0.5, *extent[2:], "white", linewidth=0.6)
@@ -96,7 +99,7 @@ def suits(subject: Subject) -> bool:
 def draw_grid(panel: SubFigure, subject: Subject) -> float:
     table = subject.table
     assert table is not None
-    if len(table.chosen) and headings_of(table) is None:
+    if needs_action_map(table):
         return _draw_two_maps(panel, subject, table)
     board = Board.of(table, subject.width - MARGIN)
     assert board is not None
@@ -108,21 +111,23 @@ def draw_grid(panel: SubFigure, subject: Subject) -> float:
 
 def draw_cells(axes: Axes, board: Board, table: Table) -> AxesImage:
     """The values, with as much of the numbers and arrows as there is room for."""
-    image = board.paint(axes, table.values, cmap=style.VALUE_COLOURS)
-    low, high = image.get_clim()
-    on_dark = table.values <= low + DARK_SHARE * (high - low)
+    known = table.values[np.isfinite(table.values) & ~board.ends]
+    low, high = (known.min(), known.max()) if len(known) else (0, 0)
+    # Values that differ by rounding alone get one colour.
+    if high - low <= 1e-9 * abs(low):
+        low, high = low - (abs(low) or 1), high + (abs(low) or 1)
+    image = board.paint(axes, table.values, cmap=style.VALUE_COLOURS, clim=(low, high))
+    on_dark = ~board.ends & (table.values <= low + DARK_SHARE * (high - low))
     headings = headings_of(table) if len(table.chosen) else None
     numbered = board.cell >= NUMBER_ROOM
     if numbered:
         _write_values(axes, board, table, on_dark, drop=0 if headings is None else 0.32)
     if headings is not None:
         _draw_arrows(axes, board, table, headings, on_dark, numbered)
-    ends = np.flatnonzero(table.layout.terminal[: len(table.values)])[:1000]
-    lift = 0.13 if numbered and headings is not None else 0
-    if headings is not None or not numbered:
-        size = np.clip(0.22 * board.cell, 4, 12) ** 2
-        where = board.column[ends], board.row[ends] - lift
-        axes.scatter(*where, size, "white", marker="s", edgecolors=style.INK, clip_on=False)
+    ends = np.flatnonzero(board.ends)[:1000]
+    size = np.clip(0.22 * board.cell, 4, 12) ** 2
+    where = board.column[ends], board.row[ends]
+    axes.scatter(*where, size, "white", marker="s", edgecolors=style.INK, clip_on=False)
     return image
 
 
@@ -141,7 +146,7 @@ def headings_of(table: Table) -> Matrix | None:
 
 def _write_values(axes: Axes, board: Board, table: Table, on_dark: Flags, drop: float) -> None:
     digits = 4 if board.cell >= 1.5 * NUMBER_ROOM else 3
-    for state in np.flatnonzero(np.isfinite(table.values)):
+    for state in np.flatnonzero(np.isfinite(table.values) & ~board.ends):
         text = number_text(table.values[state], digits)
         axes.text(
             board.column[state],
@@ -194,33 +199,40 @@ def _draw_two_maps(panel: SubFigure, subject: Subject, table: Table) -> float:
     style.colour_bar(value_axes, draw_cells(value_axes, board, table))
     value_axes.set_title(subject.titled("Value"))
     policy_axes.set_title("Policy")
-    actions, key = table.layout.actions, _key(board, table)
-    numbers = integer_labels(actions)
-    codes = table.layout.action[table.chosen]
-    action = np.full(len(table.values), np.nan)
-    if len(actions) <= len(style.COLOURS) and board.cell >= 1:
-        action[table.states_of(table.chosen)] = codes
-        colours = ListedColormap(style.COLOURS).with_extremes(bad=style.BLANK)
-        board.paint(policy_axes, action, cmap=colours, clim=(-0.5, len(style.COLOURS) - 0.5))
-        key += [
-            (Patch(color=style.COLOURS[code]), label_text(actions[code]))
-            for code in np.unique(codes)
-        ]
-    else:
-        action[table.states_of(table.chosen)] = codes if numbers is None else numbers[codes]
-        image = board.paint(policy_axes, action, cmap=style.ACTION_COLOURS)
-        ticks = style.colour_bar(policy_axes, image)
-        style.whole_ticks(ticks, 10)
-        if numbers is None:
-            style.name_ticks(ticks, actions, 10)
+    key = _key(board, table) + draw_action_map(policy_axes, board, table)
     return (board.height + 60) * (2 // across) + style.legend(panel, key, subject.width)
 
 
-def _key(board: Board, table: Table) -> list[tuple[Artist, str]]:
-    ends = table.layout.terminal[: len(table.values)]
+def needs_action_map(table: Table) -> bool:
+    return len(table.chosen) > 0 and headings_of(table) is None
+
+
+def draw_action_map(axes: Axes, board: Board, table: Table) -> style.Key:
+    """Colour each cell by its action, where actions are not directions."""
+    actions, codes = table.layout.actions, table.layout.action[table.chosen]
+    numbers = integer_labels(actions)
+    action = np.full(len(table.values), np.nan)
+    if len(actions) <= len(style.COLOURS):
+        action[table.states_of(table.chosen)] = codes
+        colours = ListedColormap(style.COLOURS).with_extremes(bad=style.BLANK)
+        board.paint(axes, action, cmap=colours, clim=(-0.5, len(style.COLOURS) - 0.5))
+        return [
+            (Patch(color=colour), label_text(label))
+            for label, colour in zip(actions.values, style.COLOURS, strict=False)
+        ]
+    action[table.states_of(table.chosen)] = codes if numbers is None else numbers[codes]
+    ticks = style.colour_bar(axes, board.paint(axes, action, cmap=style.ACTION_COLOURS))
+    style.whole_ticks(ticks, 8)
+    if numbers is None:
+        style.name_ticks(ticks, actions, 8)
+    return []
+
+
+def _key(board: Board, table: Table) -> style.Key:
+    end = Line2D([], [], linestyle="", marker="s", markersize=7, mfc="white", mec=style.INK)
     entries = [
-        (ends.any(), Patch(facecolor="white", edgecolor=style.INK), "terminal"),
+        (board.ends.any(), end, "terminal"),
         (len(table.values) < math.prod(board.shape), Patch(color=WALL), "not a state"),
         (np.isnan(table.values).any(), Patch(color=style.BLANK), "no data"),
     ]
-    return [(patch, name) for present, patch, name in entries if present]
+    return [(sample, name) for present, sample, name in entries if present]

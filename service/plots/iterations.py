@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.figure import SubFigure
 
 from service.plots import grid, states, style
@@ -13,6 +12,7 @@ from service.plots.binning import outline
 from service.plots.subject import Subject, Table, numbers_of
 from service.plots.text import number_text
 from service.results import Result
+from solvers.arrays import NO_PAIR
 
 CONVERGENCE = {"error_bound": "proven error bound", "change": "largest change"}
 LOSS = {
@@ -66,12 +66,8 @@ def draw_sweeps(panel: SubFigure, subject: Subject) -> float:
     assert final is not None
     steps = _tabled_steps(result)[: len(result.get("trace")) - 1]
     later = [step for step in steps[3:] if step["iteration"] in (5, 10)][-1:]
-    tables = {
-        f"iteration {step['iteration']}": table
-        for step in steps[:3] + later
-        if (table := Table.of(Result(step, result.layout)))
-    }
-    tables[f"final ({result.get('iterations')})"] = final
+    tables = {f"iteration {s['iteration']}": _step_table(result, s) for s in steps[:3] + later}
+    tables[f"final, after {result.get('iterations'):,}"] = final
     if grid.suits(subject):
         return _draw_boards(panel, subject, tables)
     lines = [(name, table.values) for name, table in reversed(tables.items())]
@@ -82,24 +78,39 @@ def _tabled_steps(result: Result) -> list[dict[str, Any]]:
     return [step for step in result.get("trace") or [] if step.get("V") is not None]
 
 
+def _step_table(result: Result, step: dict[str, Any]) -> Table:
+    ties = (result.get("early_ties") or [])[step["iteration"] - 1 :]
+    # Policy iteration's own policy need not be greedy for its values, and then has no ties.
+    if ties and ties[0].array[step["policy"].array[step["policy"].array != NO_PAIR]].all():
+        step = step | {"optimal_actions": ties[0]}
+    table = Table.of(Result(step, result.layout))
+    assert table is not None
+    return table
+
+
 def _draw_boards(panel: SubFigure, subject: Subject, tables: Mapping[str, Table]) -> float:
     assert subject.table is not None and subject.table.layout.grid is not None
-    wanted = min(subject.table.layout.grid[1] * grid.NUMBER_ROOM + 30, 380)
+    as_maps = grid.needs_action_map(subject.table)
+    wanted = 250 if as_maps else min(subject.table.layout.grid[1] * grid.NUMBER_ROOM + 30, 380)
     across = min(max(1, subject.width // wanted), len(tables))
     down = math.ceil(len(tables) / across)
     across = math.ceil(len(tables) / down)
-    board = grid.Board.of(subject.table, subject.width / across - 16)
+    board = grid.Board.of(subject.table, subject.width / across - (60 if as_maps else 20))
     assert board is not None
+    key: style.Key = []
     for place, (name, table) in enumerate(tables.items(), 1):
         axes = panel.add_subplot(down, across, place)
-        grid.draw_cells(axes, board, table)
-        axes.set(title=name, xticks=[], yticks=[])
-    return down * (board.height + 36)
+        if as_maps:
+            key = grid.draw_action_map(axes, board, table)
+        else:
+            grid.draw_cells(axes, board, table)
+        axes.set(title=f"policy, {name}" if as_maps else name, xticks=[], yticks=[])
+    return down * (board.height + 36) + style.legend(panel, key, subject.width)
 
 
 def _draw_traces(panel: SubFigure, subject: Subject, title: str, names: Mapping[str, str]) -> float:
     axes = style.chart(panel.subplots(), "iteration", "")
-    key: list[tuple[Artist, str]] = []
+    key: style.Key = []
     drawn = [np.empty(0)]
     for job, series in enumerate(subject.series[: len(style.COLOURS)]):
         trace = series.result.get("trace")

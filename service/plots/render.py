@@ -1,12 +1,12 @@
 """From results to the bytes of an image."""
 
 import io
-import textwrap
 import threading
 import warnings
 from collections.abc import Mapping
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from schemas.plots import PlotOptions
 from service.errors import NotAcceptable
@@ -20,6 +20,7 @@ from solvers.errors import InvalidRequest
 
 CSS_DPI = 96
 PIXEL_DENSITY = 1.5
+PADDING = 6 / CSS_DPI
 # Without a date or a version, the same result gives the same bytes.
 _FORMATS = {
     media.SVG: ("svg", {"Date": None, "Creator": None, "Format": None, "Type": None}),
@@ -48,7 +49,7 @@ def render(
     if name not in plots:
         raise InvalidRequest(f"plot: {name} does not suit this result. Try {', '.join(plots)}.")
     with _DRAWING:
-        figure = Figure(layout="constrained", dpi=CSS_DPI)
+        figure = Figure(layout=ConstrainedLayoutEngine(h_pad=PADDING, w_pad=PADDING), dpi=CSS_DPI)
         rows = figure.add_gridspec(len(plots[name]))
         heights = [
             panel(figure.add_subfigure(rows[place]), subject)
@@ -80,9 +81,10 @@ def _add_caption(figure: Figure, subject: Subject) -> float:
         facts.append(f"error bound {number_text(bound, 2)}")
     if result.get("converged") is False:
         facts.append("not converged")
-    lines = textwrap.wrap(" · ".join(filter(None, facts)), subject.width // 9)
+    caption = " · ".join(filter(None, facts))
+    lines = [caption] if 9 * len(caption) < subject.width else caption.split(" · ", 1)
     figure.suptitle("\n".join(lines), x=6 / subject.width, ha="left", fontweight="bold")
-    return style.LINE_HEIGHT * len(lines) + 6
+    return style.LINE_HEIGHT * len(lines) + 14
 
 
 def _saved(figure: Figure, media_type: str) -> bytes:

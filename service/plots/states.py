@@ -58,11 +58,13 @@ def draw_lines(
     x = _positions(layout)
     # A terminal state's 0 would pull the line down where nothing is decided.
     active = ~layout.terminal[: len(x)]
-    key: list[tuple[Artist, str]] = []
+    key: style.Key = []
     for (name, values), colour in zip(lines, style.COLOURS, strict=False):
         points = outline(x[active], values[: len(x)][active], width)
         dotted = len(x) <= 50 or (len(x) <= width and np.isnan(values).any())
-        (line,) = axes[0].plot(*points, color=colour, marker="o" if dotted else "")
+        (line,) = axes[0].plot(
+            *points, color=colour, marker="o" if dotted else "", zorder=20 - len(key)
+        )
         key += [(line, name)] if name else []
     style.chart(axes[0], "", "value").set_title(
         subject.titled("Value and policy by state" if has_policy else "Value by state")
@@ -83,7 +85,7 @@ def _positions(layout: Layout) -> Floats:
     return np.asarray(np.arange(len(layout.states)) if numbers is None else numbers, np.float64)
 
 
-def _draw_policy(axes: Axes, table: Table, x: Floats, width: int) -> list[tuple[Artist, str]]:
+def _draw_policy(axes: Axes, table: Table, x: Floats, width: int) -> style.Key:
     actions = table.layout.actions
     numbers = integer_labels(actions)
     size = np.clip(0.5 * width / len(x), 2, 6)

@@ -1,7 +1,6 @@
 """The look that all plots share, and the text on them."""
 
 import math
-from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
@@ -15,6 +14,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from service.plots.text import label_text, number_text
 from solvers.arrays import Floats
 from solvers.tables.labels import Labels
+
+Key = list[tuple[Artist, str]]
 
 INK = "#1b2430"
 MUTED = "#5a6675"
@@ -90,7 +91,7 @@ def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y") -> bool:
     return True
 
 
-def legend(panel: SubFigure, entries: Sequence[tuple[Artist, str]], width: int) -> float:
+def legend(panel: SubFigure, entries: Key, width: int) -> float:
     """Put a key under the panel, where it hides nothing. Returns the height that it takes."""
     if not entries:
         return 0
