@@ -17,10 +17,10 @@ function fieldFault(fault, fields) {
   return field && { field, reason };
 }
 
-// Other refusals are sentences. One that opens with a field's name is about that field.
+// Other refusals are sentences. One that opens or ends with a field's name is about that field.
 function sentenceFault(fault, fields) {
-  const [opening] = fault.replace(/^`/, "").match(/^\w*/);
-  const field = fields.find(({ name }) => name === opening);
+  const words = fault.match(/\w+/g) ?? [];
+  const field = fields.find(({ name }) => name === words[0] || name === words.at(-1));
   return field && { field, reason: fault };
 }
 

@@ -36,8 +36,16 @@ async function withRequest(action) {
 }
 
 async function run(request) {
-  if (request.path === "jobs") await followJob(await sendForJson(request));
-  else await showResult(request.title, request);
+  const submit = byId("submit");
+  // A double click must not start two jobs. A second solve only replaces the first.
+  if (submit.ariaBusy && request.path === "jobs") return;
+  submit.ariaBusy = "true";
+  try {
+    if (request.path === "jobs") await followJob(await sendForJson(request));
+    else await showResult(request.title, request);
+  } finally {
+    submit.ariaBusy = null;
+  }
 }
 
 async function copy(request) {

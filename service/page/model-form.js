@@ -52,7 +52,7 @@ export class ModelForm {
 
   showSource() {
     byId("from-example").hidden = this.fromFile;
-    byId("from-file").hidden = !this.fromFile;
+    byId("from-file").hidden = byId("file-fields").hidden = !this.fromFile;
     byId("model-error").textContent = "";
   }
 
