@@ -47,6 +47,16 @@ class Learning(Request):
     vary: Vary | None = None
     """`{setting: [value, ...]}`: one result for each combination."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_dataset(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "dataset" in given and "dataset" not in cls.model_fields:
+            raise ValueError(
+                "this learner chooses its own actions, so it needs mdp. To learn from a dataset, "
+                "use fitted-q-iteration (with any function, a network too) or lspi"
+            )
+        return given
+
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
         if self.episodes is not None and self.steps is not None:

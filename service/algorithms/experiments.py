@@ -12,7 +12,12 @@ from schemas.learning import Learning, MonteCarlo, Prediction, QLearning, Traced
 from schemas.schedules import ByVisits, Decay, Rate
 from service.algorithms.base import Problem
 from service.algorithms.functions import build_function
-from service.algorithms.translate import chance_array, entries, required_gamma, values_array
+from service.algorithms.translate import (
+    chance_array,
+    pair_values_array,
+    required_gamma,
+    values_array,
+)
 from solvers.arrays import Floats
 from solvers.errors import InvalidRequest, TooLarge
 from solvers.functions.fitted import Function
@@ -262,8 +267,4 @@ def _initial_values(problem: Model | Simulator, space: Space, given: Any) -> Flo
         return values_array(problem, given, "initial_values")[states.astype(np.intp)]
     if space.of_states:
         raise InvalidRequest("This learner predicts state values. Give initial_values by state.")
-    known = {state: {a: q or 0.0 for a, q in own.items()} for state, own in given.items()}
-    _, pairs, numbers = entries(problem.layout, known, "initial_values")
-    values = np.zeros(len(states))
-    values[pairs] = numbers
-    return problem.sign * values
+    return pair_values_array(problem, given, "initial_values")

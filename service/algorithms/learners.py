@@ -8,6 +8,7 @@ from schemas import learning
 from schemas.learned import LearningResponse
 from service.algorithms import runs
 from service.algorithms.base import Learner
+from service.algorithms.studies import OnlineStudy
 
 R = TypeVar("R", bound=learning.Learning)
 
@@ -16,39 +17,43 @@ _WALK = {"mdp": {"example": "random-walk"}, "episodes": 100, "runs": 20}
 _POLE = {"mdp": {"example": "cart-pole"}, "steps": 10_000}
 
 
-def _learner(name: str, request: type[R], example: Mapping[str, Any]) -> Learner[R]:
+def learner(
+    name: str,
+    request: type[R],
+    example: Mapping[str, Any],
+    study_for: runs.StudyFor = OnlineStudy,
+    response: type[LearningResponse] = LearningResponse,
+) -> Learner[R]:
     return Learner(
         name=name,
         summary=request.__doc__ or "",
         request=request,
-        response=LearningResponse,
+        response=response,
         example={**example, "seed": 1},
-        settle=runs.settle,
-        count_parts=runs.count_parts,
-        run_part=runs.run_part,
-        combine=partial(runs.combine, name),
+        settle=partial(runs.settle, study_for),
+        count_parts=partial(runs.count_parts, study_for),
+        run_part=partial(runs.run_part, study_for),
+        combine=partial(runs.combine, study_for, name),
     )
 
 
-Q_LEARNING = _learner("q-learning", learning.QLearning, _CLIFF | {"alpha": 0.5})
-
 LEARNERS: list[Learner[Any]] = [
-    _learner(
+    learner(
         "mc-control",
         learning.MonteCarloControl,
         {"mdp": {"example": "small-gridworld"}, "episodes": 2000, "runs": 10},
     ),
-    _learner("sarsa", learning.Sarsa, _CLIFF | {"alpha": 0.5}),
-    Q_LEARNING,
-    _learner("expected-sarsa", learning.ExpectedSarsa, _CLIFF | {"alpha": 0.5}),
-    _learner("semi-gradient-dp", learning.FullBackup, _CLIFF | {"alpha": 0.5}),
-    _learner(
+    learner("sarsa", learning.Sarsa, _CLIFF | {"alpha": 0.5}),
+    learner("q-learning", learning.QLearning, _CLIFF | {"alpha": 0.5}),
+    learner("expected-sarsa", learning.ExpectedSarsa, _CLIFF | {"alpha": 0.5}),
+    learner("semi-gradient-dp", learning.FullBackup, _CLIFF | {"alpha": 0.5}),
+    learner(
         "dyna-q",
         learning.DynaQ,
         {"mdp": {"example": "dyna-maze"}, "episodes": 50, "runs": 30, "alpha": 0.1, "epsilon": 0.1},
     ),
-    _learner("mc-prediction", learning.MonteCarloPrediction, _WALK),
-    _learner("td-lambda", learning.TdLambda, _WALK | {"lambda": 0.8, "alpha": 0.1}),
-    _learner("dqn", learning.Dqn, _POLE),
-    _learner("double-dqn", learning.DoubleDqn, _POLE),
+    learner("mc-prediction", learning.MonteCarloPrediction, _WALK),
+    learner("td-lambda", learning.TdLambda, _WALK | {"lambda": 0.8, "alpha": 0.1}),
+    learner("dqn", learning.Dqn, _POLE),
+    learner("double-dqn", learning.DoubleDqn, _POLE),
 ]

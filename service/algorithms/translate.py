@@ -57,6 +57,17 @@ def values_array(model: Model, given: Values, field: str) -> Floats:
     return np.where(layout.terminal, 0.0, model.sign * values)
 
 
+def pair_values_array(
+    model: Model, given: Mapping[str, Mapping[str, float | None]], field: str
+) -> Floats:
+    """By pair, in the solvers' sign. A pair that is left out gets 0."""
+    known = {state: {a: q or 0.0 for a, q in own.items()} for state, own in given.items()}
+    _, pairs, numbers = entries(model.layout, known, field)
+    values = np.zeros(len(model.layout.action))
+    values[pairs] = numbers
+    return model.sign * values
+
+
 def choices_array(layout: Layout, given: Mapping[str, Label | None], field: str) -> Choices:
     """A deterministic policy, with NO_PAIR in the states that it leaves out."""
     states, pairs, _ = entries(layout, given, field)
