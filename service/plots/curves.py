@@ -31,7 +31,8 @@ def curves_of(subject: Subject) -> list[str]:
     learned = _learned(subject)
     if not learned or (subject.is_comparison and any(map(_is_solved, subject.series))):
         return []
-    names = [name for name in CURVES if all(name in s.result.get("curves") for s in learned)]
+    shared = [name for name in CURVES if all(name in s.result.get("curves") for s in learned)]
+    names = [name for name in shared if any(np.isfinite(_curve(s, name)[0]).any() for s in learned)]
     if names[:2] == ["return", "steps"] and all(map(_steps_say_it_all, learned)):
         names[:2] = "steps", "return"
     return names
@@ -49,7 +50,7 @@ def draw_curve(name: str, panel: SubFigure, subject: Subject) -> float:
     means, banded, widest = [], False, 1
     for series, colour in zip(shown, style.COLOURS, strict=False):
         mean, stderr = _curve(series, name)
-        merged = max(1, math.ceil(len(mean) / (subject.width / 3)))
+        merged = max(1, math.ceil(len(mean) / (subject.width / 6)))
         x, mean, stderr = (
             run_means(part, merged) for part in (_episodes(series, name), mean, stderr)
         )
@@ -64,10 +65,8 @@ def draw_curve(name: str, panel: SubFigure, subject: Subject) -> float:
     _fit_scale(axes, name, means)
     style.whole_ticks(axes.xaxis, max(3, subject.width // 110))
     if widest > 1:
-        axes.set_xlabel(f"{unit} (a point is the mean of up to {widest:,})")
+        axes.set_xlabel(f"{unit} (means of {widest:,})")
     axes.set_title(f"Learning curve{' ± standard error' if banded else ''}{note}")
-    if not any(np.isfinite(mean).any() for mean in means):
-        axes.text(0.5, 0.5, "No episode ended.", ha="center", transform=axes.transAxes)
     return style.chart_height(subject.width) + style.legend(panel, key, subject.width)
 
 
@@ -172,7 +171,7 @@ def _fit_scale(axes: Axes, name: str, means: list[Floats]) -> None:
     """The first episodes can be a hundred times worse than the rest, and must not flatten it."""
     everything = np.concatenate(means)
     if name != "return":
-        style.log_if_spread(axes, everything)
+        style.log_if_spread(axes, everything, factor=8)
         return
     later = np.concatenate([mean[len(mean) // 20 :] for mean in means])
     later = later[np.isfinite(later)]

@@ -19,7 +19,8 @@ from solvers.arrays import Flags, Floats, Integers, Matrix
 WALL, END = "#3a4350", "#f5efdf"
 # In pixels: the least room for a cell's number and for an arrow, and the most for a cell.
 NUMBER_ROOM, ARROW_ROOM, LARGEST_CELL = 38, 16, 96
-MARGIN = 110
+# What the ticks, the title and a colour bar take, across and down.
+MARGINS, NARROW_MARGINS = (135, 62), (56, 108)
 # The lower part of the colour scale, on which white reads better than black.
 DARK_SHARE = 0.6
 
@@ -101,12 +102,14 @@ def draw_grid(panel: SubFigure, subject: Subject) -> float:
     assert table is not None
     if needs_action_map(table):
         return _draw_two_maps(panel, subject, table)
-    board = Board.of(table, subject.width - MARGIN)
+    narrow = subject.width < style.NARROW
+    across, down = NARROW_MARGINS if narrow else MARGINS
+    board = Board.of(table, subject.width - across)
     assert board is not None
     axes = panel.subplots()
-    style.colour_bar(axes, draw_cells(axes, board, table))
+    style.colour_bar(axes, draw_cells(axes, board, table), below=narrow)
     axes.set_title(subject.titled("Value and policy" if len(table.chosen) else "Value"))
-    return board.height + 60 + style.legend(panel, _key(board, table), subject.width)
+    return board.height + down + style.legend(panel, _key(board, table), subject.width)
 
 
 def draw_cells(axes: Axes, board: Board, table: Table) -> AxesImage:
@@ -193,14 +196,14 @@ def _draw_arrows(
 
 def _draw_two_maps(panel: SubFigure, subject: Subject, table: Table) -> float:
     across = 1 if subject.width < style.NARROW else 2
-    board = Board.of(table, subject.width / across - MARGIN)
+    board = Board.of(table, subject.width / across - MARGINS[0])
     assert board is not None
     value_axes, policy_axes = panel.subplots(2 // across, across)
     style.colour_bar(value_axes, draw_cells(value_axes, board, table))
     value_axes.set_title(subject.titled("Value"))
     policy_axes.set_title("Policy")
     key = _key(board, table) + draw_action_map(policy_axes, board, table)
-    return (board.height + 60) * (2 // across) + style.legend(panel, key, subject.width)
+    return (board.height + MARGINS[1]) * (2 // across) + style.legend(panel, key, subject.width)
 
 
 def needs_action_map(table: Table) -> bool:

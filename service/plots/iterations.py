@@ -56,7 +56,7 @@ def draw_class_bound(panel: SubFigure, subject: Subject) -> float:
     bars = axes.barh(names, np.nan_to_num(errors), 0.6, color=style.COLOURS[2::-1])
     axes.bar_label(bars, ["none" if np.isnan(e) else number_text(e) for e in errors], padding=4)
     axes.set(xlabel="error, weighted by visits", xmargin=0.2, ylim=(2.5, -0.5))
-    axes.set_title(subject.titled("Error against its bound"))
+    axes.set_title(f"Error against its bound\n{subject.main.name()}".strip())
     return 210
 
 

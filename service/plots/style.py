@@ -10,6 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from service.plots.text import label_text, number_text
 from solvers.arrays import Floats
@@ -75,10 +76,10 @@ def whole_ticks(axis: Axis, most: int) -> None:
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
-def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y") -> bool:
-    """Use a log scale where the numbers are not negative and span more than a factor of 20."""
+def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y", factor: int = 20) -> bool:
+    """Use a log scale where the numbers are not negative and span more than the factor."""
     positive = numbers[np.isfinite(numbers) & (numbers > 0)]
-    if not len(positive) or (numbers < 0).any() or positive.max() / 20 <= positive.min():
+    if not len(positive) or (numbers < 0).any() or positive.max() / factor <= positive.min():
         return False
     axes.set(**{f"{axis}scale": "log"})
     ticks = axes.yaxis if axis == "y" else axes.xaxis
@@ -111,8 +112,16 @@ def name_ticks(axis: Axis, names: Labels, most: int, longest: int = 14) -> None:
     axis.set_major_formatter(FuncFormatter(name))
 
 
-def colour_bar(axes: Axes, image: AxesImage) -> Axis:
-    """A bar as tall as the image beside it. Returns the axis of its ticks."""
-    bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.02, 0, 0.03, 1)))
+def colour_bar(axes: Axes, image: AxesImage, below: bool = False) -> Axis:
+    """A bar as long as the side of the image that it lies along. Returns the axis of its ticks."""
+    # Across the bar the unit is the inch, so that its thickness is the same on any plot.
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1 - below, 0, axes.transAxes)
+    if below:
+        place = blended_transform_factory(axes.transAxes, inches)
+        room = axes.inset_axes((0, -0.42, 1, 0.1), transform=place)
+    else:
+        place = blended_transform_factory(inches, axes.transAxes)
+        room = axes.inset_axes((0.1, 0, 0.14, 1), transform=place)
+    bar = axes.figure.colorbar(image, room, orientation="horizontal" if below else "vertical")
     bar.ax.spines[:].set_visible(False)
-    return bar.ax.yaxis
+    return bar.ax.xaxis if below else bar.ax.yaxis

@@ -80,8 +80,11 @@ class Subject:
         return None if self.is_comparison else Table.of(self.main.result)
 
     def titled(self, title: str) -> str:
+        """Of a single policy's plot: it says which run and variant are shown."""
+        if not self.is_comparison and (self.main.result.get("runs") or 1) > 1:
+            title += ", first run"
         best_of_several = self.main.varied and not self.is_comparison
-        return f"{title}, with {self.main.name()}" if best_of_several else title
+        return f"{title}\n{self.main.name()}" if best_of_several else title
 
 
 def numbers_of(items: Any) -> Floats:
