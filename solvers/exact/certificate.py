@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.arrays import NO_PAIR, Floats
+from solvers.compiled import kernel
 from solvers.errors import NotConverged
-from solvers.exact.operators import Backup
+from solvers.exact.operators import Backup, row_count
 from solvers.model import Dynamics, Model
 
 ROUNDOFF = 2.0**-53  # the relative error of one float64 operation
@@ -29,7 +30,7 @@ def tolerance_for(given: float | None, model: Model, largest_value: float, floor
 def beyond_float64(tolerance: float, error_bound: float) -> NotConverged:
     return NotConverged(
         f"float64 arithmetic cannot prove a tolerance of {tolerance:.3g} on this model: the best "
-        f"bound is {error_bound:.3g}. Set tolerance above that, or lower gamma."
+        f"bound is {error_bound:.3g}. Set tolerance above that."
     )
 
 
@@ -62,26 +63,40 @@ class Certifier:
     @classmethod
     def of(cls, model: Model, gamma: float, chain: Dynamics | None = None) -> "Certifier":
         """For backups on the model's dynamics, or on a `chain` that was made from them."""
-        longest = int(np.diff((chain or model.dynamics).row_start).max(initial=0))
-        averaged = model.row_reward is not None or chain is not None
-        return cls(gamma, longest, averaged * (2 * longest + 4) * ROUNDOFF * model.largest_reward)
+        longest = _longest_pair(chain or model.dynamics)
+        # Averaging a pair's rows rounds, and so does taking a fair bet's average for exactly 0.
+        averages = 2 if model.row_reward is not None else 1 if chain is not None else 0
+        return cls(gamma, longest, averages * (2 * longest + 4) * ROUNDOFF * model.largest_reward)
 
     def certify(self, step: Backup) -> Certificate:
         horizon = 1 / (1 - self.gamma)
         reach = self.gamma * horizon
         shift = reach * (step.low + step.high) / 2
-        spread = reach * (step.high - step.low) / 2
+        spread = reach * step.span / 2
         floor = horizon * (self.backup_error(step.magnitude) + 8 * ROUNDOFF * abs(shift))
+        # Rounding gamma itself, from the decimal that was given, moves the horizon.
+        margin = MARGIN + 2 * ROUNDOFF * horizon
         return Certificate(
-            given_bound=MARGIN * (horizon * step.change + floor),
-            backup_bound=MARGIN * (reach * step.change + floor),
-            error_bound=MARGIN * (spread + floor),
+            given_bound=margin * (horizon * step.change + floor),
+            backup_bound=margin * (reach * step.change + floor),
+            error_bound=margin * (spread + floor),
             shift=shift,
-            policy_loss_bound=2 * MARGIN * (spread + floor),
+            policy_loss_bound=2 * margin * (spread + floor),
             floor=floor,
         )
 
     def backup_error(self, magnitude: float) -> float:
         """The most that rounding, in the model's numbers and in a backup, moves Tv - v."""
-        operations = 2 * self.longest_pair + 12
-        return operations * (ROUNDOFF * magnitude + UNDERFLOW) + self.reward_error
+        return self.noise(magnitude) + self.reward_error
+
+    def noise(self, magnitude: float) -> float:
+        """The part of `backup_error` that grows with the values."""
+        return (2 * self.longest_pair + 12) * (ROUNDOFF * magnitude + UNDERFLOW)
+
+
+@kernel()
+def _longest_pair(dynamics: Dynamics) -> int:
+    longest = 0
+    for pair in range(len(dynamics.reward)):
+        longest = max(longest, row_count(dynamics, pair))
+    return longest

@@ -1,10 +1,73 @@
 """A chain is dynamics with no choice left: one pair in each state that is not terminal."""
 
+from functools import partial
+
 import numpy as np
 
-from solvers.arrays import NO_PAIR, Choices, Floats
+from solvers.arrays import NO_PAIR, Choices, Floats, Indices
+from solvers.budget import Budget
 from solvers.compiled import kernel
+from solvers.exact.operators import Extremes, extremes, over_blocks, row_count, state_blocks
+from solvers.exact.prefetch import STATES_AHEAD, prefetch_rows
 from solvers.model import Dynamics
+from solvers.parallel import in_parallel
+
+
+def restrict(dynamics: Dynamics, policy: Choices) -> Dynamics:
+    """The chain of a deterministic policy. A state whose choice is NO_PAIR becomes terminal."""
+    return Restriction(dynamics).to(policy)
+
+
+class Restriction:
+    """The chains of one policy after another. Each may overwrite the one before."""
+
+    def __init__(self, dynamics: Dynamics) -> None:
+        self._dynamics = dynamics
+        self._last: tuple[Choices, Dynamics] | None = None
+
+    def to(self, policy: Choices) -> Dynamics:
+        if self._last is not None and _same_lengths(self._dynamics, self._last[0], policy):
+            held, chain = self._last
+        else:
+            held, chain = np.full_like(policy, NO_PAIR), self._allocate(policy)
+        in_parallel(
+            lambda block: _copy_rows(self._dynamics, policy, held, chain, *block),
+            state_blocks(chain),
+        )
+        self._last = held, chain
+        return chain
+
+    def _allocate(self, policy: Choices) -> Dynamics:
+        pair_start, row_start = np.zeros((2, len(policy) + 1), np.uint32)
+        pairs = _fill_offsets(self._dynamics, policy, pair_start, row_start)
+        rows = row_start[pairs]
+        next_state, probability = np.empty(rows, np.uint32), np.empty(rows)
+        return Dynamics(
+            pair_start, row_start[: pairs + 1], next_state, probability, np.empty(pairs)
+        )
+
+
+class ChainSweeps:
+    """Synchronous sweeps of a chain. An error that is alike in all states stays alike."""
+
+    def __init__(self, chain: Dynamics, gamma: float, budget: Budget) -> None:
+        self._budget, self._blocks = budget, state_blocks(chain)
+        if len(chain.reward) < len(chain.pair_start) - 1:
+            by_state = chain.row_start[chain.pair_start]
+            chain = chain._replace(row_start=by_state, reward=state_rewards(chain))
+        self._chain, self._gamma = chain, gamma
+
+    def run(
+        self, values: Floats, span: float, enough: float, most: int
+    ) -> tuple[Floats, int, float]:
+        """Sweep until the changes span no more than `enough`. Gives the count, and that span."""
+        values, spare, sweeps = values.copy(), np.empty_like(values), 0
+        while span > enough and sweeps < most:
+            self._budget.check()
+            work = partial(_sweep_chain, self._chain, self._gamma, values, spare)
+            low, high, _ = over_blocks(work, self._blocks)
+            values, spare, span, sweeps = spare, values, high - low, sweeps + 1
+        return values, sweeps, span
 
 
 def mix(dynamics: Dynamics, chance: Floats) -> Dynamics:
@@ -30,30 +93,51 @@ def state_rewards(chain: Dynamics) -> Floats:
     return rewards
 
 
-@kernel(allocates=True)
-def restrict(dynamics: Dynamics, policy: Choices) -> Dynamics:
-    """The chain of a deterministic policy. A state whose choice is NO_PAIR becomes terminal."""
-    pairs = rows = 0
-    for pair in policy:
-        if pair != NO_PAIR:
-            pairs += 1
-            rows += dynamics.row_start[pair + 1] - dynamics.row_start[pair]
-    chain = Dynamics(
-        np.zeros(len(policy) + 1, np.uint32),
-        np.zeros(pairs + 1, np.uint32),
-        np.empty(rows, np.uint32),
-        np.empty(rows),
-        np.empty(pairs),
-    )
+@kernel(reorders_sums=True)
+def _sweep_chain(
+    chain: Dynamics, gamma: float, values: Floats, swept: Floats, first: int, last: int
+) -> Extremes:
+    """Here the chain's pairs are numbered as its states, and a terminal one has no rows."""
+    for state in range(np.uint64(first), np.uint64(last)):
+        total = 0.0
+        for row in range(chain.row_start[state], chain.row_start[state + np.uint64(1)]):
+            total += chain.probability[row] * values[chain.next_state[row]]
+        swept[state] = chain.reward[state] + gamma * total
+    return extremes(values, swept, first, last)
+
+
+@kernel()
+def _same_lengths(dynamics: Dynamics, held: Choices, policy: Choices) -> bool:
+    for state, pair in enumerate(policy):
+        if pair != held[state] and row_count(dynamics, pair) != row_count(dynamics, held[state]):
+            return False
+    return True
+
+
+@kernel()
+def _fill_offsets(
+    dynamics: Dynamics, policy: Choices, pair_start: Indices, row_start: Indices
+) -> int:
     pairs = rows = 0
     for state, pair in enumerate(policy):
-        if pair != NO_PAIR:
-            for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-                chain.next_state[rows] = dynamics.next_state[row]
-                chain.probability[rows] = dynamics.probability[row]
-                rows += 1
-            chain.reward[pairs] = dynamics.reward[pair]
-            pairs += 1
-            chain.row_start[pairs] = rows
-        chain.pair_start[state + 1] = pairs
-    return chain
+        pairs += pair != NO_PAIR
+        rows += row_count(dynamics, pair)
+        pair_start[state + 1], row_start[pairs] = pairs, rows
+    return pairs
+
+
+@kernel()
+def _copy_rows(
+    dynamics: Dynamics, policy: Choices, held: Choices, chain: Dynamics, first: int, last: int
+) -> None:
+    for state in range(first, last):
+        ahead = min(state + STATES_AHEAD, last - 1)
+        if policy[ahead] != held[ahead]:
+            prefetch_rows(dynamics, policy[ahead])
+        pair, slot = policy[state], chain.pair_start[state]
+        if pair != held[state]:
+            held[state], chain.reward[slot] = pair, dynamics.reward[pair]
+            shift = np.uint64(dynamics.row_start[pair]) - np.uint64(chain.row_start[slot])
+            for row in range(chain.row_start[slot], chain.row_start[slot + 1]):
+                chain.next_state[row] = dynamics.next_state[np.uint64(row) + shift]
+                chain.probability[row] = dynamics.probability[np.uint64(row) + shift]

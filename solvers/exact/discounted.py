@@ -1,54 +1,65 @@
-"""The fast methods for gamma < 1."""
+"""The fast methods for gamma < 1: a search, then a refinement if rounding holds the bound up."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from solvers.arrays import NO_PAIR, Floats
 from solvers.budget import Budget
+from solvers.exact.advantages import refine, reward_errors
 from solvers.exact.certificate import Certifier, beyond_float64, tolerance_for
-from solvers.exact.chains import restrict, state_rewards
-from solvers.exact.linear import ChainSolver
+from solvers.exact.chains import restrict
 from solvers.exact.operators import backup
-from solvers.exact.solution import Options, Solution, Trace
-from solvers.model import Model
+from solvers.exact.search import Search, overflow
+from solvers.exact.solution import Options, Solution
+from solvers.model import Dynamics, Model
+
+# From a cold start, value iteration makes this many sweeps before it evaluates any policy.
+LEADING_SWEEPS = 6
 
 
 def value_iteration(model: Model, gamma: float, options: Options, budget: Budget) -> Solution:
-    return _solve(model, gamma, options, budget, "value-iteration", 8)
+    cold = options.initial_values is None and options.initial_policy is None
+    solution = _solve(model, gamma, options, budget, None, LEADING_SWEEPS if cold else 0)
+    return replace(solution, method="value-iteration")
 
 
-def auto(model: Model, gamma: float, options: Options, budget: Budget) -> Solution:
-    return _solve(model, gamma, options, budget, "policy-iteration", 0)
+def auto(
+    model: Model, gamma: float, options: Options, budget: Budget, chain: Dynamics | None = None
+) -> Solution:
+    """Given a `chain` that was made from the model by a policy, this evaluates that policy."""
+    return _solve(model, gamma, options, budget, chain, 0)
 
 
 def _solve(
-    model: Model, gamma: float, options: Options, budget: Budget, method: str, sweeps: int
+    model: Model, gamma: float, options: Options, budget: Budget, chain: Dynamics | None, lead: int
 ) -> Solution:
-    certifier, trace = Certifier.of(model, gamma), Trace() if options.trace else None
-    values = options.initial_values
-    if values is None:
-        values = np.zeros(model.layout.size)
-    iterations = 0
-    while True:
-        budget.check()
-        iterations += 1
-        step = backup(model.dynamics, gamma, values)
-        proof = certifier.certify(step)
-        tolerance = tolerance_for(options.tolerance, model, step.magnitude, proof.floor)
-        if trace is not None:
-            trace.record(step.change, proof.error_bound, proof.centred(step), step.policy)
-        if proof.error_bound <= tolerance or iterations == options.max_iterations:
-            return Solution(
-                method=method,
-                values=proof.centred(step),
-                policy=step.policy,
-                error_bound=proof.error_bound,
-                policy_loss_bound=proof.policy_loss_bound,
-                tolerance=tolerance,
-                iterations=iterations,
-                trace=trace,
-            )
-        if proof.error_bound < 1.5 * proof.floor and options.max_iterations is None:
-            raise beyond_float64(tolerance, proof.error_bound)
-        values = step.values
-        if iterations > sweeps:
-            chain = restrict(model.dynamics, step.policy)
-            values = ChainSolver(chain, gamma, budget).solve(state_rewards(chain), values)
+    certifier, most = Certifier.of(model, gamma, chain), options.max_iterations
+    target = tolerance_for(options.tolerance, model, 0.0, 0.0)
+    search = Search(chain or model.dynamics, certifier, target, budget)
+    with np.errstate(over="ignore", invalid="ignore"):
+        solution = search.run(_starting_values(search, model, options), most, options.trace, lead)
+        if solution.converged or solution.iterations == most:
+            return solution
+        rounding = reward_errors(model) if chain is None else certifier.reward_error
+        solution = refine(search, solution, rounding, most)
+    if solution.error_bound is None:
+        raise overflow()
+    largest = float(np.abs(solution.values).max()) - solution.error_bound
+    tolerance = tolerance_for(options.tolerance, model, largest, solution.error_bound)
+    if solution.error_bound > tolerance and most is None:
+        raise beyond_float64(tolerance, solution.error_bound)
+    return replace(solution, tolerance=tolerance)
+
+
+def _starting_values(search: Search, model: Model, options: Options) -> Floats | None:
+    values, policy, gamma = options.initial_values, options.initial_policy, search.certifier.gamma
+    if values is not None:
+        limit = model.largest_reward / (1 - gamma)
+        values = np.clip(values, -limit, limit)
+    if policy is None:
+        return values
+    if (policy == NO_PAIR).any():
+        guess = np.zeros(len(policy)) if values is None else values
+        policy = np.where(policy == NO_PAIR, backup(search.dynamics, gamma, guess).policy, policy)
+    return replace(search, dynamics=restrict(search.dynamics, policy)).run(values).values

@@ -1,7 +1,9 @@
 """The Bellman operators, for any gamma. A terminal state's value is 0 and stays 0."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from solvers.model import Dynamics
 from solvers.parallel import CORES, in_parallel
 
 # Handing less than this to another thread costs more than it saves.
-ROWS_PER_THREAD = 150_000
+ROWS_PER_THREAD = 100_000
+# Unsigned, since an unsigned number plus a signed one is signed.
+_ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
 
 class Backup(NamedTuple):
@@ -27,17 +31,32 @@ class Backup(NamedTuple):
     def change(self) -> float:
         return max(-self.low, self.high)
 
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+
+Extremes = tuple[float, float, float]  # the `low`, `high` and `magnitude` of a Backup
+# Writes the values and choices of the states from `first` up to `last`, and gives their `extremes`.
+BlockBackup = Callable[[Floats, Choices, int, int], Extremes]
+Blocks = list[tuple[int, int]]
+
 
 def backup(dynamics: Dynamics, gamma: float, values: Floats) -> Backup:
-    improved, policy = np.empty(len(values)), np.empty(len(values), dtype=np.int32)
-    lows, highs, magnitudes = zip(
-        *in_parallel(
-            lambda block: _backup(dynamics, gamma, values, improved, policy, *block),
-            state_blocks(dynamics),
-        ),
-        strict=True,
-    )
-    return Backup(improved, policy, min(lows), max(highs), max(magnitudes))
+    return backup_by(partial(_backup, dynamics, gamma, values), state_blocks(dynamics))
+
+
+def backup_by(work: BlockBackup, blocks: Blocks) -> Backup:
+    size = blocks[-1][1]
+    improved, policy = np.empty(size), np.empty(size, dtype=np.int32)
+    return Backup(improved, policy, *over_blocks(partial(work, improved, policy), blocks))
+
+
+def over_blocks(work: Callable[[int, int], Extremes], blocks: Blocks) -> Extremes:
+    if len(blocks) == 1:
+        return work(*blocks[0])
+    lows, highs, magnitudes = zip(*in_parallel(lambda block: work(*block), blocks), strict=True)
+    return min(lows), max(highs), max(magnitudes)
 
 
 def q_values(dynamics: Dynamics, gamma: float, values: Floats) -> Floats:
@@ -58,10 +77,13 @@ def sweep_in_place(dynamics: Dynamics, gamma: float, values: Floats, policy: Cho
     return change
 
 
-def state_blocks(dynamics: Dynamics) -> list[tuple[int, int]]:
-    """Ranges of states with about equal numbers of rows: one for each core that is worth using."""
+def state_blocks(dynamics: Dynamics, reads: int | None = None, most: int = CORES) -> Blocks:
+    """Ranges of states with about equal numbers of rows: one for each core that is worth using.
+
+    `reads` is the size of the work, where it does not read every row.
+    """
     size, rows = len(dynamics.pair_start) - 1, len(dynamics.next_state)
-    count = min(CORES, rows // ROWS_PER_THREAD)
+    count = min(CORES, most, (reads or rows) // ROWS_PER_THREAD)
     if count < 2:
         return [(0, size)]
     cut_rows = (np.arange(1, count) * rows // count).astype(np.uint32)
@@ -70,11 +92,69 @@ def state_blocks(dynamics: Dynamics) -> list[tuple[int, int]]:
 
 
 @inlined()
+def as_int(number: int | np.integer[Any]) -> int:
+    """Signed, for arithmetic on an index. In a kernel, `int` would leave it unsigned."""
+    return np.int64(number)  # type: ignore[return-value]
+
+
+@inlined()
+def row_count(dynamics: Dynamics, pair: int) -> int:
+    if pair == NO_PAIR:
+        return 0
+    return as_int(dynamics.row_start[pair + 1]) - as_int(dynamics.row_start[pair])
+
+
+@inlined()
 def expectation(dynamics: Dynamics, values: Floats, pair: int) -> float:
-    total = 0.0
-    for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-        total += dynamics.probability[row] * values[dynamics.next_state[row]]
+    """Four running sums, so that no addition waits for the one before."""
+    row, end = np.uint64(dynamics.row_start[pair]), np.uint64(dynamics.row_start[pair + 1])
+    a = b = c = d = 0.0
+    while row + _FOUR <= end:
+        a += _term(dynamics, values, row)
+        b += _term(dynamics, values, row + _ONE)
+        c += _term(dynamics, values, row + _TWO)
+        d += _term(dynamics, values, row + _THREE)
+        row += _FOUR
+    total = (a + b) + (c + d)
+    while row < end:
+        total += _term(dynamics, values, row)
+        row += _ONE
     return total
+
+
+@inlined()
+def _term(dynamics: Dynamics, values: Floats, row: np.uint64) -> float:
+    term: float = dynamics.probability[row] * values[dynamics.next_state[row]]
+    return term
+
+
+@inlined()
+def extremes(values: Floats, improved: Floats, first: int, last: int) -> Extremes:
+    """A backup's `low`, `high` and `magnitude` over a range of states.
+
+    Integers in the same order as the floats vectorise, and do not pass over a NaN.
+    """
+    low, high, magnitude = _rank(np.inf), _rank(-np.inf), 0
+    for state in range(np.uint64(first), np.uint64(last)):
+        change = _rank(improved[state] - values[state])
+        low, high = min(low, change), max(high, change)
+        magnitude = max(magnitude, max(_rank(abs(improved[state])), _rank(abs(values[state]))))
+    return _unrank(low), _unrank(high), _unrank(min(magnitude, _rank(np.inf)))
+
+
+@inlined()
+def _rank(number: float) -> int:
+    return _flip_if_negative(as_int(np.float64(number).view(np.int64)))
+
+
+@inlined()
+def _unrank(rank: int) -> float:
+    return np.int64(_flip_if_negative(rank)).view(np.float64)
+
+
+@inlined()
+def _flip_if_negative(bits: int) -> int:
+    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
 
 
 @inlined()
@@ -99,15 +179,10 @@ def _backup(
     policy: Choices,
     first: int,
     last: int,
-) -> tuple[float, float, float]:
-    low, high, magnitude = np.inf, -np.inf, 0.0
+) -> Extremes:
     for state in range(first, last):
-        value, policy[state] = best_pair(dynamics, gamma, values, state)
-        improved[state] = value
-        change = value - values[state]
-        low, high = min(low, change), max(high, change)
-        magnitude = max(magnitude, abs(value), abs(values[state])) if change == change else np.inf
-    return low, high, magnitude
+        improved[state], policy[state] = best_pair(dynamics, gamma, values, state)
+    return extremes(values, improved, first, last)
 
 
 @kernel()

@@ -122,14 +122,13 @@ class Discounted(Target):
         return Certifier.of(self.model, self.gamma, self._chain)
 
     def solve(self, options: Options) -> Solution:
-        return discounted.auto(
-            replace(self.model, dynamics=self.dynamics), self.gamma, options, self.budget
-        )
+        return discounted.auto(self.model, self.gamma, options, self.budget, self._chain)
 
     def judge(self, values: Floats) -> Verdict:
         step = backup(self.dynamics, self.gamma, values)
         proof = self.certifier.certify(step)
-        tolerance = tolerance_for(self.options.tolerance, self.model, step.magnitude, proof.floor)
+        largest = float(np.abs(values).max()) - proof.given_bound
+        tolerance = tolerance_for(self.options.tolerance, self.model, largest, proof.floor)
         return Verdict(proof.given_bound, tolerance)
 
     def policy_loss(self, policy: Choices, values: Floats) -> float:

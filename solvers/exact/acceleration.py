@@ -1,0 +1,159 @@
+"""Between two backups: getting from Tv to values that are much nearer the optimum.
+
+Nothing here needs to be exact, since the next backup proves what it is worth. Every choice is
+made from counts and from observed convergence, never from a clock, so a solve is repeatable.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from solvers.arrays import Choices, Floats
+from solvers.budget import Budget
+from solvers.exact.backups import BackUp
+from solvers.exact.certificate import ROUNDOFF
+from solvers.exact.chains import ChainSweeps, Restriction
+from solvers.exact.gauss_seidel import GaussSeidel, sweep_order
+from solvers.exact.linear import ChainSolver
+from solvers.exact.operators import Backup
+from solvers.model import Dynamics
+
+# An evaluation cuts the residual to at most this share.
+FORCING = 0.05
+# Costs, in sweeps of a policy's chain.
+ROUND_COST = 4  # a backup and a new chain
+SOLVER_COST = 20  # ordering a chain and laying it out
+SOLVING_COST = 300  # a whole solve by linear solves, where they go well
+LEAST_EVIDENCE = 40  # before sweeps may be judged slow
+# Laying out a model for in-place sweeps, in sweeps of the model.
+LAYOUT_COST = 16
+
+
+class Accelerator:
+    """Evaluates each greedy policy by sweeps and, once those prove slow, by linear solves."""
+
+    def __init__(self, dynamics: Dynamics, gamma: float, back_up: BackUp, budget: Budget) -> None:
+        self.method = "value-iteration"  # the name of what it did last
+        self._dynamics, self._gamma, self._budget = dynamics, gamma, budget
+        self._restriction = Restriction(dynamics)
+        self._sweeping = _Sweeping(dynamics, gamma, budget)
+        self._spreading = _Spreading(dynamics, gamma, back_up, budget)
+        self._policy: Choices | None = None  # the last one evaluated
+        self._slow = False
+        self._level = 0
+
+    def advance(self, values: Floats, step: Backup, goal: float) -> Floats:
+        """`step` is the backup of `values`, and `goal` the span of Tv - v that ends the solve."""
+        if not self._slow:
+            self._slow = self._sweeping.is_slow(step.span, goal)
+            if not self._slow:
+                self.method = "modified-policy-iteration"
+                chain, changed = self._adopt(step.policy)
+                return self._sweeping.evaluate(chain, step, _enough(step, changed, goal), changed)
+            if self._spreading.needs_one_sweep():
+                self.method = "value-iteration"
+                return self._spreading.gauss_seidel.improve(step.values, 1)
+        self.method = "policy-iteration"
+        values, step = self._spreading.improve(values, step, self._policy)
+        return values if step.span <= goal else self._solve(values, step, goal)
+
+    def _adopt(self, policy: Choices) -> tuple[Dynamics, float]:
+        """Its chain, and the share of choices that changed."""
+        changed, self._policy = _changes(self._policy, policy) / len(policy), policy
+        return self._restriction.to(policy), changed
+
+    def _solve(self, values: Floats, step: Backup, goal: float) -> Floats:
+        chain, changed = self._adopt(step.policy)
+        residual = step.values - values
+        # Solving for mere rounding would magnify it by the horizon, and unsettle the policy.
+        residual *= np.abs(residual) > 2 * ROUNDOFF * np.abs(values)
+        solver = ChainSolver(chain, self._gamma, self._budget, self._level)
+        correction = solver.solve(residual, residual=_enough(step, changed, goal) / 2)
+        self._level = solver.level
+        self._spreading.credit += 2 * (solver.work + SOLVER_COST * _size(chain))
+        return values + correction
+
+
+class _Sweeping:
+    """Modified policy iteration, which is the fastest wherever the chains mix quickly."""
+
+    def __init__(self, dynamics: Dynamics, gamma: float, budget: Budget) -> None:
+        self._dynamics, self._gamma, self._budget = dynamics, gamma, budget
+        self._history: list[tuple[int, float]] = []  # the cost so far and the span, by round
+        self._cost = self._most = 0
+        self._left = 0.0  # the span at which the last evaluation stopped
+
+    def is_slow(self, span: float, goal: float) -> bool:
+        """Whether the rate over the latter half of the work leaves too much to do.
+
+        Early rates mislead, so at first it takes a far worse forecast.
+        """
+        self._history.append((self._cost, span))
+        if self._cost < LEAST_EVIDENCE:
+            return False
+        cost, earlier = max(past for past in self._history if past[0] <= self._cost / 2)
+        rate = min(self._gamma, (span / earlier) ** (1 / (self._cost - cost)))
+        return bool(span * rate ** (SOLVING_COST * max(1, 200 / self._cost)) > goal)
+
+    def evaluate(self, chain: Dynamics, step: Backup, enough: float, changed: float) -> Floats:
+        span = step.span
+        if not self._most:
+            self._most = 3 * min(6, 1 + _size(self._dynamics) // _size(chain))
+        elif not changed or span < 2 * self._left:  # the backup found little that was new
+            self._most = min(2 * self._most, max(16, self._cost // 2))
+        sweeps = ChainSweeps(chain, self._gamma, self._budget)
+        values, count, self._left = sweeps.run(step.values, span, enough, self._most)
+        self._cost += count + ROUND_COST
+        return values
+
+
+class _Spreading:
+    """In-place sweeps between the rounds of policy iteration.
+
+    A round spreads a better choice by one state, while sweeps are slow to settle a loop. Each is
+    given about as much work as the other, so neither weakness is a cliff.
+    """
+
+    def __init__(self, dynamics: Dynamics, gamma: float, back_up: BackUp, budget: Budget) -> None:
+        self.credit = -LAYOUT_COST * _size(dynamics)
+        self._dynamics, self._gamma, self._back_up, self._budget = dynamics, gamma, back_up, budget
+        self._failures = 0
+
+    @cached_property
+    def gauss_seidel(self) -> GaussSeidel:
+        return GaussSeidel(self._dynamics, self._gamma, self._budget)
+
+    def needs_one_sweep(self) -> bool:
+        affordable = len(self._dynamics.reward) < SOLVER_COST * len(self._dynamics.pair_start)
+        return affordable and sweep_order(self._dynamics).acyclic
+
+    def improve(self, values: Floats, step: Backup, held: Choices | None) -> tuple[Floats, Backup]:
+        """The swept values and their backup, if that moves the policy further than `step` does.
+
+        It may not: around a loop, the states swept last have gained a lap on the others.
+        """
+        most, plain = self.credit // _size(self._dynamics), _changes(held, step.policy)
+        if most < 4 or not plain:
+            return values, step
+        swept = self.gauss_seidel.improve(step.values, most)
+        swept_step = self._back_up(swept)
+        if _changes(held, swept_step.policy) >= plain or swept_step.span < FORCING * step.span:
+            self.credit = self._failures = 0
+            return swept, swept_step
+        self._failures += 1
+        self.credit *= -self._failures
+        return values, step
+
+
+def _changes(held: Choices | None, policy: Choices) -> int:
+    return len(policy) if held is None else int(np.count_nonzero(policy != held))
+
+
+def _enough(step: Backup, changed: float, goal: float) -> float:
+    """The residual at which to stop evaluating: a policy that still changes needs little."""
+    return max(goal, step.span * min(FORCING, changed))
+
+
+def _size(dynamics: Dynamics) -> int:
+    """The cost of one sweep."""
+    return len(dynamics.next_state) + 2 * len(dynamics.reward) + 1

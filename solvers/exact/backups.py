@@ -1,0 +1,112 @@
+"""The backups of one solve, by whichever way reads the least of this model."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from solvers.arrays import NO_PAIR, Choices, Floats
+from solvers.compiled import kernel
+from solvers.exact.certificate import Certifier
+from solvers.exact.operators import (
+    Backup,
+    Extremes,
+    as_int,
+    backup,
+    backup_by,
+    expectation,
+    extremes,
+    state_blocks,
+)
+from solvers.exact.prefetch import STATES_AHEAD, prefetch_rows
+from solvers.exact.sharing import find_shared, grouped_backup, shared_backup
+from solvers.model import Dynamics
+
+BackUp = Callable[[Floats], Backup]
+
+WORTH_PREPARING = 20_000  # rows
+WORTH_SCREENING = 8  # rows a pair
+
+
+def fastest_backup(dynamics: Dynamics, certifier: Certifier) -> BackUp:
+    gamma, pairs, rows = certifier.gamma, len(dynamics.reward), len(dynamics.next_state)
+    if rows >= WORTH_PREPARING and pairs >= len(dynamics.pair_start):
+        if rows == pairs:
+            successor = dynamics.next_state
+            return lambda values: grouped_backup(dynamics, successor, gamma * values, values)
+        if shared := find_shared(dynamics):
+            return partial(shared_backup, dynamics, gamma, shared)
+        if rows >= WORTH_SCREENING * pairs:
+            return Screening(dynamics, certifier).backup
+    return partial(backup, dynamics, gamma)
+
+
+class Screening:
+    """Skips the pairs that cannot have caught up with the best, and gives the same backup.
+
+    No Q-value rises by more than gamma times the largest rise in any value. `_drift` adds those
+    up, so a pair's Q-value is at most its `_ceiling` plus the drift.
+    """
+
+    def __init__(self, dynamics: Dynamics, certifier: Certifier) -> None:
+        self._dynamics, self._certifier = dynamics, certifier
+        self._ceiling, self._drift = dynamics.reward.copy(), 0.0
+        self._values = np.zeros(len(dynamics.pair_start) - 1)
+        work = partial(_best_rewards, dynamics, self._values)
+        self._last = backup_by(work, state_blocks(dynamics, len(dynamics.reward)))
+
+    def backup(self, values: Floats) -> Backup:
+        dynamics, gamma = self._dynamics, self._certifier.gamma
+        change = values - self._values
+        if change.any():
+            size = self._last.magnitude + float(np.abs(change).max()) + abs(self._drift)
+            self._drift += gamma * float(change.max()) + 4 * self._certifier.noise(size)
+            state = self._ceiling, self._drift, self._last.policy
+            work = partial(_screened_backup, dynamics, gamma, *state, values)
+            self._values, self._last = values, backup_by(work, state_blocks(dynamics))
+        return self._last
+
+
+@kernel()
+def _best_rewards(
+    dynamics: Dynamics, zeros: Floats, improved: Floats, policy: Choices, first: int, last: int
+) -> Extremes:
+    """The backup of values that are all 0, which needs no rows."""
+    for state in range(first, last):
+        best, choice = 0.0, NO_PAIR
+        for pair in range(dynamics.pair_start[state], dynamics.pair_start[state + 1]):
+            if choice == NO_PAIR or dynamics.reward[pair] > best:
+                best, choice = dynamics.reward[pair], as_int(pair)
+        improved[state], policy[state] = best, choice
+    return extremes(zeros, improved, first, last)
+
+
+@kernel()
+def _screened_backup(
+    dynamics: Dynamics,
+    gamma: float,
+    ceiling: Floats,
+    drift: float,
+    incumbent: Choices,
+    values: Floats,
+    improved: Floats,
+    policy: Choices,
+    first: int,
+    last: int,
+) -> Extremes:
+    for state in range(first, last):
+        prefetch_rows(dynamics, max(incumbent[min(state + STATES_AHEAD, last - 1)], 0))
+        best, choice = 0.0, as_int(incumbent[state])
+        if choice != NO_PAIR:
+            best = dynamics.reward[choice] + gamma * expectation(dynamics, values, choice)
+            ceiling[choice] = best - drift
+        for pair in range(
+            as_int(dynamics.pair_start[state]), as_int(dynamics.pair_start[state + 1])
+        ):
+            if pair != incumbent[state] and not ceiling[pair] + drift < best:
+                q = dynamics.reward[pair] + gamma * expectation(dynamics, values, pair)
+                ceiling[pair] = q - drift
+                if q > best or (q == best and pair < choice):
+                    best, choice = q, pair
+        improved[state], policy[state] = best, choice
+    return extremes(values, improved, first, last)

@@ -1,0 +1,129 @@
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from benchmarks import unlike, workloads
+from solvers.arrays import NO_PAIR
+from solvers.exact import operators
+from solvers.exact.backups import Screening, fastest_backup
+from solvers.exact.certificate import Certifier
+from solvers.exact.chains import Restriction, mix, state_rewards
+from solvers.exact.operators import backup, q_values, state_blocks, sweep_in_place
+from solvers.exact.ordering import rearrange, successors_first
+from solvers.exact.sharing import find_shared
+from tests.models import chain_matrix, matrix_of, model_of
+
+RNG = np.random.default_rng(0)
+
+
+def two_states():
+    rows = [(0, 0, 0, 0.5, 2), (0, 0, 1, 0.5, 2), (0, 1, 2, 1, 3), (1, 0, 0, 1, -1)]
+    return model_of(workloads.table(0.5, *np.array(rows).T), terminal_states=[2]).dynamics
+
+
+def random_values(model):
+    return np.where(model.layout.terminal, 0.0, RNG.normal(size=model.layout.size))
+
+
+def test_a_backup_by_hand():
+    values = np.array([4.0, 8.0, 0.0])
+    step = backup(two_states(), 0.5, values)
+    assert q_values(two_states(), 0.5, values).tolist() == [5, 3, 1]
+    assert (step.values.tolist(), step.policy.tolist()) == ([5, 1, 0], [0, 2, NO_PAIR])
+    assert (step.low, step.high, step.magnitude, step.change) == (-7, 1, 8, 7)
+
+
+def test_a_sweep_in_place_uses_new_values_at_once():
+    values, policy = np.array([4.0, 8.0, 0.0]), np.zeros(3, np.int32)
+    assert sweep_in_place(two_states(), 0.5, values, policy) == 6.5
+    assert values.tolist() == [5, 1.5, 0]
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_value_that_is_not_finite_shows(bad):
+    assert backup(two_states(), 0.5, np.array([1.0, bad, 0.0])).magnitude == np.inf
+
+
+def test_blocks_on_threads_give_the_same_backup_to_solves_at_once(monkeypatch):
+    model = model_of(workloads.grid(0.01), terminal_states=[0, 700, 1599])
+    inputs = [random_values(model) for _ in range(16)]
+    alone = [backup(model.dynamics, 0.9, values) for values in inputs]
+    monkeypatch.setattr(operators, "ROWS_PER_THREAD", 100)
+    assert len(state_blocks(model.dynamics)) == min(operators.CORES, 191)
+    with ThreadPoolExecutor(8) as pool:
+        together = pool.map(lambda values: backup(model.dynamics, 0.9, values), inputs)
+    np.testing.assert_equal(list(together), alone)
+
+
+@pytest.mark.parametrize(
+    ("family", "scale"),
+    [(workloads.random, 0.01), (workloads.inventory, 0.02), (unlike.routes, 0.1)],
+)
+def test_every_shortcut_gives_the_plain_backup(family, scale):
+    model = model_of(family(scale), terminal_states=[1, 5])
+    back_up = fastest_backup(model.dynamics, Certifier.of(model, 0.9))
+    values = np.zeros(model.layout.size)
+    for size in [0, 1, 0.1, 1e-3, 1e6, 1e-9, 0, 1]:
+        values = backup(model.dynamics, 0.9, values).values + size * random_values(model)
+        np.testing.assert_equal(back_up(values), backup(model.dynamics, 0.9, values))
+
+
+def test_screening_keeps_the_first_of_tied_pairs():
+    state, action = np.ogrid[:3, :2]
+    model = model_of(workloads.table(0.5, state, action, action, 1.0, 0.0))
+    screening = Screening(model.dynamics, Certifier.of(model, 0.5))
+    assert screening.backup(np.array([0.0, 1.0, 0.0])).policy.tolist() == [1, 3, 5]
+    assert screening.backup(np.array([1.0, 1.0, 0.0])).policy.tolist() == [0, 2, 4]
+
+
+def test_pairs_share_an_expectation_only_if_every_row_is_equal():
+    state, action, row = np.ogrid[:50, :6, :8]
+    # These differ only in rows that the hash does not read.
+    probability = 0.125 + 0.01 * (action % 2) * (1 * (row == 1) - (row == 2))
+    dynamics = model_of(workloads.table(0.9, state, action, row, probability, 1.0)).dynamics
+    shared = find_shared(dynamics)
+    assert len(shared.distinct.reward) == 2
+    assert (
+        matrix_of(dynamics)[:, :8].toarray()
+        == shared.distinct.probability.reshape(2, 8)[shared.group]
+    ).all()
+    assert find_shared(model_of(workloads.random(0.001)).dynamics) is None
+
+
+def test_an_index_lives_as_long_as_its_transitions():
+    dynamics = model_of(workloads.inventory(0.02)).dynamics
+    group = weakref.ref(find_shared(dynamics).group)
+    assert find_shared(dynamics._replace(reward=-dynamics.reward)).group is group()
+    del dynamics
+    gc.collect()
+    assert group() is None
+
+
+@pytest.mark.parametrize("family", [workloads.grid, unlike.machines])
+def test_each_policy_in_turn_gets_its_own_chain(family):
+    model = model_of(family(0.002), terminal_states=[3])
+    restriction, active = Restriction(model.dynamics), ~model.layout.terminal
+    for _ in range(4):
+        policy = backup(model.dynamics, 0.9, 10 * random_values(model)).policy
+        chain = restriction.to(policy)
+        assert (matrix_of(chain) != matrix_of(model.dynamics)[policy[active]]).nnz == 0
+        assert (chain.reward == model.dynamics.reward[policy[active]]).all()
+
+
+def test_a_mixed_chain_averages_its_pairs():
+    chain = mix(two_states(), np.array([0.25, 0.75, 1.0]))
+    assert chain_matrix(chain).toarray().tolist() == [[0.125, 0.125, 0.75], [1, 0, 0], [0, 0, 0]]
+    assert state_rewards(chain).tolist() == [2.75, -1, 0]
+
+
+def test_one_sweep_in_order_solves_a_model_with_no_cycle_but_self_loops():
+    dynamics = model_of(unlike.acyclic(0.002)).dynamics
+    order = successors_first(dynamics).order
+    swept, values = np.zeros((2, len(order)))
+    laid_out = rearrange(dynamics, 0.9, order).dynamics
+    sweep_in_place(laid_out, 1.0, swept, np.zeros(len(order), np.int32))
+    values[order] = swept
+    assert backup(dynamics, 0.9, values).change < 1e-13 < values.max()
