@@ -4,8 +4,8 @@ import asyncio
 import io
 import mmap
 import tempfile
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -81,6 +81,21 @@ class Uploads:
             raise Busy("Too many large uploads are under way. Try again shortly.")
 
 
+@contextmanager
+def writing_temporary(settings: Settings, file: BinaryIO | None = None) -> Iterator[BinaryIO]:
+    """Write to a nameless file in the data folder, which stays open unless that fails."""
+    try:
+        with ExitStack() as on_failure:
+            if file is None:
+                settings.data_dir.mkdir(parents=True, exist_ok=True)
+                file = on_failure.enter_context(tempfile.TemporaryFile(dir=settings.data_dir))
+            yield file
+            file.flush()
+            on_failure.pop_all()
+    except OSError as error:
+        raise StorageFull(f"The data folder cannot be written: {error.strerror}.") from error
+
+
 async def _next_chunk(http: Request) -> tuple[bytes, bool]:
     message = await http.receive()
     if message["type"] == "http.disconnect":
@@ -114,13 +129,7 @@ class _Spool:
             asyncio.get_running_loop().run_in_executor(None, self._file.close)
 
     def _spill(self) -> None:
-        try:
-            if self._file is None:
-                self._settings.data_dir.mkdir(parents=True, exist_ok=True)
-                self._file = tempfile.TemporaryFile(dir=self._settings.data_dir)  # noqa: SIM115
+        with writing_temporary(self._settings, self._file) as self._file:
             self._file.writelines(self._chunks)
-            self._file.flush()
-        except OSError as error:
-            raise StorageFull(f"The upload could not be kept: {error.strerror}.") from error
         self._chunks.clear()
         self._written = self.size

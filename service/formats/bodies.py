@@ -1,7 +1,7 @@
 """Parts a body into its small fields, for pydantic, and its dynamics, which skip it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -10,12 +10,15 @@ from schemas.mdp import FileOptions, Mdp
 from schemas.plots import PlotOptions
 from service.formats import media
 from service.formats.json.document import Node, read_object
+from service.formats.models.dense import entries_of_array, entries_of_json, read_dense
 from service.formats.models.files import is_model_column, read_file
+from service.formats.models.gymnasium import read_gymnasium
 from service.formats.models.source import Source, Wishes
 from service.formats.models.transitions import read_transitions
 from service.formats.query import query_fields
 from service.formats.reading import Reading
 from service.formats.tables import read_table
+from service.formats.tables.npz import Archive
 from service.uploads import Upload
 from solvers.errors import InvalidModel, InvalidRequest, TooLarge
 
@@ -71,8 +74,22 @@ def read_body(upload: Upload, reading: Reading, *, bare_model: bool = False) -> 
 
 
 def _open_file(upload: Upload, reading: Reading) -> tuple[Mapping[str, Any], DynamicsReader]:
+    if (
+        upload.media_type == media.NPZ
+        and "P" in (archive := Archive(upload, reading)).names
+        and "state" not in archive.names
+    ):
+        return archive.fields(), lambda wishes: _read_dense_file(archive, wishes, reading)
     raw = read_table(upload, reading, is_model_column)
     return raw.fields, lambda wishes: read_file(raw, wishes)
+
+
+def _read_dense_file(archive: Archive, wishes: Wishes, reading: Reading) -> Source:
+    if "R" not in archive.names:
+        raise InvalidModel("The file has P and no R. Add the rewards as the array R.")
+    chances, rewards = (entries_of_array(archive.open(name), reading) for name in "PR")
+    ignored = [name for name in archive.others() if name not in ("P", "R")]
+    return replace(read_dense(chances, rewards, wishes), ignored_columns=ignored)
 
 
 def _split_json(
@@ -102,4 +119,9 @@ def _split_json(
 def _read_form(bulk: Mapping[str, Node], wishes: Wishes, reading: Reading) -> Source:
     if bulk.keys() == {"transitions"}:
         return read_transitions(bulk["transitions"], wishes, reading)
+    if bulk.keys() == {"gymnasium"}:
+        return read_gymnasium(bulk["gymnasium"], wishes, reading)
+    if bulk.keys() == {"P", "R"}:
+        chances, rewards = (entries_of_json(name, bulk[name], reading) for name in "PR")
+        return read_dense(chances, rewards, wishes)
     raise InvalidModel(f"mdp has {' and '.join(bulk)}. Give exactly one of: {FORMS}.")

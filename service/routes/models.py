@@ -1,17 +1,24 @@
 """Stored models."""
 
-from typing import Annotated, Any
+import asyncio
+import os
+from collections.abc import Iterator
+from typing import Annotated, Any, BinaryIO
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
 from schemas.base import Schema
 from schemas.mdp import Mdp, StoredModel, StoredModels
 from service.context import owner, services
+from service.formats import media
 from service.formats.bodies import read_body
-from service.formats.openapi import request_body
+from service.formats.openapi import other_forms, request_body
 from service.formats.reading import Reading
 from service.formats.requests import validated, with_upload
-from service.uploads import Upload
+from service.formats.writers.downloads import DOWNLOAD_TYPES, write_model
+from service.uploads import Upload, writing_temporary
+from solvers.budget import Budget
 
 router = APIRouter(tags=["Models"])
 
@@ -59,10 +66,37 @@ def list_models(
     return {"models": models, "next": following}
 
 
-@router.get("/models/{id}", response_model=StoredModel)
-def inspect_model(http: Request, id: str) -> Any:
-    """A stored model's counts and fields."""
-    return services(http).models.catalog.summary(owner(http), id)
+@router.get("/models/{id}", response_model=StoredModel, responses=other_forms(DOWNLOAD_TYPES))
+async def inspect_model(http: Request, id: str) -> Any:
+    """A stored model's counts and fields; or, with `Accept` set to a file type, its rows."""
+    if media.negotiate(http.headers.get("accept"), DOWNLOAD_TYPES) != media.JSON:
+        return await download_model(http, id)
+    return await asyncio.to_thread(services(http).models.catalog.summary, owner(http), id)
+
+
+@router.get(
+    "/models/{id}/download", response_model=dict[str, Any], responses=other_forms(DOWNLOAD_TYPES)
+)
+async def download_model(http: Request, id: str) -> Response:
+    """The model as an `mdp` object, or as the file that `Accept` selects."""
+    found, media_type = services(http), media.negotiate(http.headers.get("accept"), DOWNLOAD_TYPES)
+
+    def write(_: Budget) -> BinaryIO:
+        source, mdp = found.models.source(owner(http), id)
+        with writing_temporary(found.settings) as file:
+            write_model(file, source, mdp, media_type, found.settings.max_body_bytes)
+        return file
+
+    file = await found.readers.run(http, write)
+    headers = {"Content-Length": str(file.seek(0, os.SEEK_END)), "Vary": "Accept"}
+    return StreamingResponse(_contents(file), headers=headers, media_type=media_type)
+
+
+def _contents(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(2**20):
+            yield chunk
 
 
 @router.delete("/models/{id}", status_code=204)

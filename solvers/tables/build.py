@@ -1,16 +1,21 @@
 """From a table to the validated model: every rule of a model is applied here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from solvers.arrays import Floats
+from solvers.arrays import Flags, Floats, Integers
 from solvers.errors import InvalidModel
-from solvers.model import Dynamics, Layout, Model
-from solvers.tables.labels import Label, Labels
+from solvers.model import Layout, Model
+from solvers.tables.changes import SUM_TOLERANCE, Start, known_states, start_distribution, with_grid
+from solvers.tables.faults import Faults, quoted, suggestion
+from solvers.tables.labels import Label
+from solvers.tables.packing import LARGEST_NUMBER, Packed, Rows, ordered_rows, pack
 from solvers.tables.table import Table
 
-ROW_SUM_TOLERANCE = 1e-5
+_ROWS_NAMED = 6
+# So that a sum typed as exactly 0.99999 is within the tolerance, however it was rounded.
+_ROUNDING = 1e-12
 
 
 def build_model(
@@ -19,74 +24,122 @@ def build_model(
     *,
     minimize: bool = False,
     terminal_states: Sequence[Label] = (),
-    start: Label | Mapping[str, float] | None = None,
+    start: Start | None = None,
     normalize: bool = False,
     grid: tuple[int, int] | None = None,
 ) -> Model:
-    states, actions = table.states, table.actions
-    terminal = np.zeros(len(states), dtype=bool)
-    terminal[[_known(states, label, "terminal_states") for label in terminal_states]] = True
-    rows = np.flatnonzero(~terminal[table.state] & (table.probability != 0))
-    key = table.state[rows].astype(np.int64) * len(actions) + table.action[rows]
-    order = np.argsort(key, kind="stable")
-    rows, key = rows[order], key[order]
-    first = np.flatnonzero(np.diff(key, prepend=-1))
-    lengths = np.diff(first, append=len(rows))
-    pair_state, action = np.divmod(key[first], len(actions))
-
-    probability = table.probability[rows]
-    total = np.add.reduceat(probability, first)
-    wrong = ~(np.minimum.reduceat(probability, first) > 0)
-    if not normalize:
-        wrong |= np.abs(total - 1) > ROW_SUM_TOLERANCE
-    for pair in np.flatnonzero(wrong)[:1]:
-        raise InvalidModel(
-            f"The probabilities of action {actions[action[pair]]!r} in state "
-            f"{states[pair_state[pair]]!r} must be positive and sum to 1, not {total[pair]:g}."
-        )
-    probability /= np.repeat(total, lengths)
-
-    next_state = table.next_state[rows]
-    size = len(states)
-    if table.terminated is not None and table.terminated[rows].any():
-        next_state[table.terminated[rows]] = size
-        size += 1
-    pair_start = np.searchsorted(pair_state, np.arange(size + 1)).astype(np.uint32)
-    dead_end = (np.diff(pair_start)[: len(states)] == 0) & ~terminal
-    for state in np.intersect1d(np.flatnonzero(dead_end), next_state)[:1]:
-        raise InvalidModel(
-            f"State {states[state]!r} has no rows. Add them, or list it in terminal_states."
-        )
-
+    faults = Faults()
+    terminal = np.zeros(len(table.states), np.bool_)
+    if terminal_states:
+        terminal[known_states(table.states, terminal_states, "terminal_states", faults)] = True
     sign = -1.0 if minimize else 1.0
-    row_reward = sign * table.reward[rows]
-    alike = np.minimum.reduceat(row_reward, first) == np.maximum.reduceat(row_reward, first)
-    reward = np.where(alike, row_reward[first], np.add.reduceat(probability * row_reward, first))
-    row_start = np.append(first, len(rows)).astype(np.uint32)
-    return Model(
-        layout=Layout(states, actions, pair_start, action.astype(np.uint32), grid),
-        dynamics=Dynamics(pair_start, row_start, next_state, probability, reward),
+    rows = ordered_rows(table)
+    packed, largest_reward = pack(rows, terminal, sign)
+    layout = Layout(table.states, table.actions, packed.dynamics.pair_start, packed.action)
+
+    _check_pairs(table, layout, packed.total, normalize, faults)
+    rowless = layout.terminal[: len(terminal)]
+    _check_dead_ends(table, packed, rowless, terminal, faults)
+    _check_state_rewards(table, rowless, faults)
+    chances = (
+        None if start is None else start_distribution(table.states, layout.size, start, faults)
+    )
+    faults.raise_if_any()
+
+    model = Model(
+        layout=layout,
+        dynamics=packed.dynamics,
         gamma=gamma,
         sign=sign,
-        start=None if start is None else _start_distribution(states, size, start),
-        row_reward=None if alike.all() else row_reward,
-        largest_reward=float(np.abs(row_reward).max(initial=0)),
+        start=chances,
+        row_reward=packed.row_reward if len(packed.row_reward) else None,
+        largest_reward=largest_reward,
         constraint_columns={
-            name: np.add.reduceat(probability * column[rows], first)
+            name: _expectations(name, rows._replace(reward=column), terminal)
             for name, column in table.constraint_columns.items()
         },
     )
+    return model if grid is None else with_grid(model, grid)
 
 
-def _start_distribution(states: Labels, size: int, start: Label | Mapping[str, float]) -> Floats:
-    distribution = np.zeros(size)
-    for label, chance in (start if isinstance(start, Mapping) else {str(start): 1.0}).items():
-        distribution[_known(states, label, "start")] = chance
-    return distribution
+def _expectations(name: str, rows: Rows, terminal: Flags) -> Floats:
+    packed, _ = pack(rows, terminal, 1.0)
+    if np.isnan(packed.total).any():
+        raise InvalidModel(f"Keep the column {quoted(name)} within {LARGEST_NUMBER:g} of 0.")
+    return packed.dynamics.reward
 
 
-def _known(states: Labels, label: Label, field: str) -> int:
-    code = states.code(label)
-    if code is None:
-        raise InvalidModel(f"{field} names the state {label!r}, which is in no row.")
-    return code
+def _check_pairs(
+    table: Table, layout: Layout, total: Floats, normalize: bool, faults: Faults
+) -> None:
+    sound = total > 0 if normalize else np.abs(total - 1) <= SUM_TOLERANCE + _ROUNDING
+    if not sound.all():
+        wrong = (~sound).nonzero()[0]
+        faults.extend(
+            (_pair_fault(table, layout, pair, total[pair]) for pair in map(int, wrong)), len(wrong)
+        )
+
+
+def _pair_fault(table: Table, layout: Layout, pair: int, total: float) -> str:
+    state, action = layout.pair_start.searchsorted(pair, "right") - 1, layout.action[pair]
+    rows = ((table.state == state) & (table.action == action)).nonzero()[0]
+    name = f"action {quoted(table.actions[action])} in state {quoted(table.states[state])}"
+    if not np.isnan(total):
+        rescale = ", or set normalize to true if they are counts or weights" if total else ""
+        return (
+            f"The probabilities of {name} sum to {total:.10g}, not 1{_where(table, rows)}. "
+            f"Correct them or add the missing outcome{rescale}."
+        )
+    chance, reward = table.probability[rows], table.reward[rows]
+    improbable = ~((chance >= 0) & (chance <= LARGEST_NUMBER))
+    if improbable.any():
+        return (
+            f"The {name} has the probability {chance[improbable][0]:.10g}"
+            f"{_where(table, rows[improbable])}. Give one from 0 to 1."
+        )
+    extreme = ~(np.abs(reward) <= LARGEST_NUMBER)
+    return (
+        f"The {name} pays {reward[extreme][0]:g}{_where(table, rows[extreme])}. Keep rewards "
+        f"within {LARGEST_NUMBER:g} of 0; to forbid an action, leave it out."
+    )
+
+
+def _check_dead_ends(
+    table: Table, packed: Packed, rowless: Flags, terminal: Flags, faults: Faults
+) -> None:
+    suspect = rowless & ~terminal
+    if not suspect.any():
+        return
+    entered = np.zeros(len(suspect) + 1, np.bool_)
+    entered[packed.dynamics.next_state] = True
+    dead_ends = (suspect & entered[:-1]).nonzero()[0]
+
+    def fault(state: int) -> str:
+        label = table.states[state]
+        others = (name for name, idle in zip(table.states, suspect, strict=True) if not idle)
+        return (
+            f"State {quoted(label)} can be entered"
+            f"{_where(table, (table.next_state == state).nonzero()[0])}, but has no actions of its "
+            f"own.{suggestion(label, others)} Add its rows, or list it in terminal_states."
+        )
+
+    faults.extend(map(fault, map(int, dead_ends)), len(dead_ends))
+
+
+def _check_state_rewards(table: Table, rowless: Flags, faults: Faults) -> None:
+    if table.state_reward is not None:
+        lost = (rowless & (table.state_reward != 0)).nonzero()[0]
+        messages = (
+            f"R[{state}] is {table.state_reward[state]:g}, but state {state} is terminal, so it "
+            "would never be paid. Pay it on entry: use an R shaped like P."
+            for state in lost
+        )
+        faults.extend(messages, len(lost))
+
+
+def _where(table: Table, rows: Integers) -> str:
+    if table.row_number is None:
+        return ""
+    numbers = ", ".join(str(table.row_number(int(row))) for row in rows[:_ROWS_NAMED])
+    more = f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
+    return f" ({'row' if len(rows) == 1 else 'rows'} {numbers}{more})"

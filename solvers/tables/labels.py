@@ -13,7 +13,7 @@ from solvers.arrays import Indices
 
 Label = int | str
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 # Work on Python objects goes in slices of this many, between which other threads get the GIL.
 _SLICE = 2**15
 
@@ -38,16 +38,29 @@ class Labels:
     def code(self, label: Label) -> int | None:
         if self.values.dtype == object:
             return self._codes.get(str(label))
-        if isinstance(label, str):
-            if len(label) > 20 or not _INTEGER.fullmatch(label):
-                return None
-            label = int(label)
-        if not len(self) or not self.values.item(0) <= label <= self.values.item(-1):
+        number = as_integer(label)
+        if number is None or not len(self):
             return None
-        first = self.values.item(0)
-        gapless = self.values.item(-1) - first == len(self) - 1
-        code = int(label - first if gapless else self.values.searchsorted(label))
-        return code if self.values.item(code) == label else None
+        first, last = self.values.item(0), self.values.item(-1)
+        if not first <= number <= last:
+            return None
+        if last - first == len(self) - 1:
+            return int(number - first)
+        code = int(self.values.searchsorted(number))
+        return code if self.values.item(code) == number else None
+
+    @cached_property
+    def longest(self) -> int:
+        """The most characters that a label has."""
+        labels = self if self.values.dtype == object else self.values[[0, -1]].tolist()
+        return max(len(str(label)) for label in labels)
+
+    @cached_property
+    def characters(self) -> int:
+        """About how many characters all the labels have."""
+        if self.values.dtype != object:
+            return self.longest * len(self)
+        return sum(len(str(label)) for label in self)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -66,6 +79,13 @@ class Coded:
 
 
 LabelColumn = Sequence[Label] | NDArray[Any] | Coded
+
+
+def as_integer(label: Label) -> int | None:
+    """The integer that a label is or spells. `01` and `+1` spell none."""
+    if isinstance(label, str):
+        return int(label) if _INTEGER.fullmatch(label) else None
+    return label
 
 
 def encode(column: LabelColumn) -> tuple[Labels, Indices]:
@@ -144,7 +164,7 @@ def _encode_any(columns: list[Coded]) -> tuple[Labels, list[Indices]]:
         if code == len(given):
             given.append(value)
     labels = _objects(given)
-    if all(len(name) < 4000 and _INTEGER.fullmatch(name) for name in code_of):
+    if all(_INTEGER.fullmatch(name) for name in code_of):
         numbers = _objects([int(name) for name in code_of])
         if all(-(2**63) <= number < 2**63 for number in numbers):
             numbers = numbers.astype(np.int64)

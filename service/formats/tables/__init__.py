@@ -6,12 +6,16 @@ from service.formats import media
 from service.formats.reading import Reading
 from service.formats.tables.delimited import read_delimited
 from service.formats.tables.npz import read_npz
+from service.formats.tables.parquet import read_parquet
 from service.formats.tables.raw import RawTable
+from service.formats.tables.workbook import read_workbook
 from service.uploads import Upload
 
 _READERS = {
     media.CSV: read_delimited,
     media.TSV: read_delimited,
+    media.XLSX: read_workbook,
+    media.PARQUET: read_parquet,
     media.NPZ: read_npz,
 }
 

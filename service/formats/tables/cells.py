@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 
 from service.formats.reading import Reading
 from solvers.arrays import Flags
+from solvers.tables.faults import quoted
 from solvers.tables.labels import Coded, Label, LabelColumn
 
 # Text, or numbers with gaps, come as a Series; any other numbers as an array.
 Cells = pl.Series | NDArray[Any]
+
+# How text begins that a spreadsheet would run. An apostrophe before it keeps it text.
+FORMULA = r"'*\s*[=+@\-\t\r]"
 
 _TRUE = ["true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai", "verdadero"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux", "falso", ""]
@@ -68,7 +72,10 @@ def narrowed(integers: NDArray[Any]) -> NDArray[Any]:
 class LabelCollector:
     """One column, batch by batch. It holds integers until a cell is something else."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, reading: Reading, typed: bool) -> None:
+        self._name = f"column {quoted(name)}"
+        self._reading = reading
+        self._typed = typed
         self._parts: list[NDArray[Any]] = []
         self._texts: pl.Categories | None = None
 
@@ -89,27 +96,37 @@ class LabelCollector:
             cells = pl.Series(numbers).cast(pl.String)
         return self._add_text(pl.Series(cells))
 
-    def finish(self, name: str, reading: Reading) -> LabelColumn:
+    def finish(self) -> LabelColumn:
         codes = joined(self._parts)
         if self._texts is None:
             return codes
         texts = self._texts.to_series().head(int(codes.max()) + 1).fill_null("")
-        reading.check_label(int(texts.str.len_chars().to_numpy().max()), f"column '{name}'")
+        if not self._typed:
+            texts = texts.str.replace(f"^'({FORMULA})", "$1")
         return Coded(as_list(texts), codes)
 
     def _add_text(self, cells: pl.Series) -> Flags | None:
-        if self._texts is None and (integers := _plain_integers(cells)) is not None:
-            self._parts.append(integers)
-            return None
-        cells = cells.str.strip_chars().fill_null("")
-        if self._texts is None and (integers := _plain_integers(cells)) is not None:
-            self._parts.append(integers)
-            return None
+        if not self._typed:
+            if self._add_integers(cells):
+                return None
+            cells = cells.str.strip_chars()
+            if self._add_integers(cells):
+                return None
+        cells = cells.fill_null("")
+        if (cells.str.len_bytes() > self._reading.settings.max_label_length).any():
+            longest = cells.gather(cells.str.len_bytes().arg_max() or 0).str.len_chars().item()
+            self._reading.check_label(longest, self._name)
         if self._texts is None:
             self._texts = pl.Categories.random()
             self._parts = [self._codes(pl.Series(part).cast(pl.String)) for part in self._parts]
         self._parts.append(self._codes(cells))
         return (cells == "").to_numpy()
+
+    def _add_integers(self, cells: pl.Series) -> bool:
+        integers = _plain_integers(cells) if self._texts is None else None
+        if integers is not None:
+            self._parts.append(integers)
+        return integers is not None
 
     def _codes(self, texts: pl.Series) -> NDArray[Any]:
         # The categories last only as long as some Series has them.

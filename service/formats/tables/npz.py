@@ -108,7 +108,7 @@ class Archive:
         def batches(wanted: Sequence[int]) -> Iterator[Batch]:
             return self._batches([self.open(names[place]) for place in wanted])
 
-        return RawTable(names, batches, self._reading, fields=self.fields())
+        return RawTable(names, batches, self._reading, fields=self.fields(), typed=True)
 
     def _batches(self, arrays: list[Array]) -> Iterator[Batch]:
         rows = arrays[0].size

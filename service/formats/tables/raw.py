@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from service.formats.reading import Reading
 from service.formats.tables.cells import Cells, LabelCollector, flags_of, is_blank, joined
 from service.formats.tables.numbers import NumberReader
-from solvers.arrays import Flags
+from solvers.arrays import Flags, Floats
 from solvers.errors import InvalidModel
 from solvers.tables.faults import Faults, quoted
 
@@ -33,6 +33,7 @@ class Batch:
 
     first_row: int  # as the user counts
     cells: Sequence[Cells]
+    numbers: Sequence[pl.Series] = ()  # by column, where the file holds some cells as numbers too
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class RawTable:
     reading: Reading
     numbers: NumberReader = field(default_factory=NumberReader)
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the request, that the file holds
+    typed: bool = False  # whether the format tells text from numbers, so that text stays as it is
 
     def find(self, *spellings: str) -> str | None:
         """The one column with any of these names, whatever its case and punctuation."""
@@ -65,17 +67,21 @@ class RawTable:
 
     def read(self, kinds: Mapping[str, Kind]) -> Columns:
         """Convert these columns. Empty rows are left out, and faults are reported together."""
-        labels = {name: LabelCollector() for name, kind in kinds.items() if kind is Kind.LABELS}
+        labels = {
+            name: LabelCollector(name, self.reading, self.typed)
+            for name, kind in kinds.items()
+            if kind is Kind.LABELS
+        }
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in kinds if name not in labels}
         numeric = [name for name in parts if kinds[name] is not Kind.FLAGS]
         numbering = _Numbering()
         faults = Faults()
         for batch in self.batches([self.names.index(name) for name in kinds]):
-            rows, kept = _without_empty_rows(batch)
+            rows, batch = _without_empty_rows(batch)
             numbering.add(rows)
             self.reading.check_rows(numbering.count)
-            cells = dict(zip(kinds, kept, strict=True))
-            numbers = self.numbers.read([cells[name] for name in numeric])
+            cells = dict(zip(kinds, batch.cells, strict=True))
+            numbers = self._numbers(batch, [list(kinds).index(name) for name in numeric])
             for name, kind in kinds.items():
                 if kind is Kind.LABELS:
                     wrong = labels[name].add(cells[name])
@@ -95,8 +101,19 @@ class RawTable:
         if not numbering.count:
             raise InvalidModel("The table has no rows below its header. Add the transitions.")
         arrays: dict[str, Any] = {name: joined(part) for name, part in parts.items()}
-        arrays |= {name: column.finish(name, self.reading) for name, column in labels.items()}
+        arrays |= {name: column.finish() for name, column in labels.items()}
         return Columns(arrays, numbering.row_number)
+
+    def _numbers(self, batch: Batch, places: Sequence[int]) -> list[Floats]:
+        if not batch.numbers:
+            return self.numbers.read([batch.cells[place] for place in places])
+        exact = [batch.numbers[place] for place in places]
+        texts = [pl.Series(batch.cells[place]) for place in places]
+        others = [
+            text.set(held.is_not_null(), None) for text, held in zip(texts, exact, strict=True)
+        ]
+        parsed = map(pl.Series, self.numbers.read(others))
+        return [held.fill_null(rest).to_numpy() for held, rest in zip(exact, parsed, strict=True)]
 
     def _fault(self, cells: Cells, index: int, kind: Kind) -> str:
         if is_blank(cells[index : index + 1])[0]:
@@ -124,18 +141,19 @@ def _finite(numbers: NDArray[Any], cells: Cells, kind: Kind) -> tuple[NDArray[An
     return np.where(blank, 0.0, numbers), ~finite & ~blank
 
 
-def _without_empty_rows(batch: Batch) -> tuple[range | NDArray[np.int64], Sequence[Cells]]:
+def _without_empty_rows(batch: Batch) -> tuple[range | NDArray[np.int64], Batch]:
     rows = range(batch.first_row, batch.first_row + len(batch.cells[0]))
     empty = np.ones(len(rows), np.bool_)
     for cells in batch.cells:
         empty &= is_blank(cells)
         if not empty.any():
-            return rows, batch.cells
+            return rows, batch
     kept = [
         cells.filter(~empty) if isinstance(cells, pl.Series) else cells[~empty]
         for cells in batch.cells
     ]
-    return batch.first_row + (~empty).nonzero()[0], kept
+    numbers = [column.filter(~empty) for column in batch.numbers]
+    return batch.first_row + (~empty).nonzero()[0], Batch(batch.first_row, kept, numbers)
 
 
 class _Numbering:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from service.formats.writers.json import write_json
+from service.formats.writers.json import json_chunks
 from service.results import ActionSets, ByPair, ByState, ChosenActions, Result
 from solvers.model import Layout
 from solvers.tables.labels import Labels
@@ -36,7 +36,7 @@ def label_array(labels: Labels) -> NDArray[Any]:
     """Integers where every label was given as one, else text."""
     if labels.values.dtype != object:
         return labels.values
-    texts = np.empty(len(labels), f"U{max(len(str(label)) for label in labels) or 1}")
+    texts = np.empty(len(labels), f"U{labels.longest or 1}")
     for start in range(0, len(labels), _TEXTS_AT_ONCE):
         texts[start : start + _TEXTS_AT_ONCE] = labels.values[start : start + _TEXTS_AT_ONCE]
     return texts
@@ -68,8 +68,7 @@ class _Flattener:
             for index, value in enumerate(node):
                 yield from self._leaves(f"{path}.{index}", value)
         else:
-            text = write_json(Result({"": node}, self._layout))[len('{"":') : -1]
-            yield f"{path}.json", np.array(text)
+            yield f"{path}.json", np.array(b"".join(json_chunks(node, self._layout)))
 
     def _labelled(
         self, path: str, node: ByState | ByPair | ChosenActions | ActionSets

@@ -1,0 +1,115 @@
+"""Excel's xlsx."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+from zlib import error as InflateError
+
+import fastexcel
+import polars as pl
+
+from service.errors import Malformed
+from service.formats.reading import Reading
+from service.formats.tables.header import ROWS_SEARCHED, Header, file_options, find_header
+from service.formats.tables.numbers import NumberReader
+from service.formats.tables.raw import Batch, RawTable
+from service.formats.tables.sheets import Survey, survey_sheets
+from service.formats.tables.zipped import open_zip
+from service.uploads import Upload
+from solvers.errors import InvalidModel
+from solvers.tables.faults import quoted
+
+# A workbook is loaded whole, so it may unpack to only this part of the limit.
+_SHARE = 16
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    visible: bool
+    texts: pl.DataFrame  # from the sheet's first row
+    first_column: int
+    header: Header
+
+
+def read_workbook(upload: Upload, reading: Reading, known: Callable[[str], bool]) -> RawTable:
+    options = file_options(upload)
+    archive = open_zip(upload, reading, "an xlsx workbook (an old .xls is not read)", _SHARE)
+    with _intact():
+        surveys = survey_sheets(archive, reading, options.sheet)
+        book = fastexcel.read_excel(upload.rewound().read())
+        sheet = _choose(_load(book, name, known) for name in surveys)
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        below = sheet.header.row + 1
+        _refuse_spoiled(sheet, surveys[sheet.name], wanted)
+        # As text, a number has only nine decimals.
+        with _intact():
+            numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
+            exact = numbers.to_polars().slice(below)
+        texts = sheet.texts.slice(below)
+        yield Batch(below + 1, [texts[:, i] for i in wanted], [exact[:, i] for i in wanted])
+
+    return RawTable(sheet.header.names, batches, reading, NumberReader(options.decimal))
+
+
+def _load(book: fastexcel.ExcelReader, name: str, known: Callable[[str], bool]) -> _Sheet:
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    texts = sheet.to_polars()
+    header = find_header(texts.head(ROWS_SEARCHED).fill_null("").rows(), known)
+    first_column = sheet.selected_columns[0].absolute_index if texts.width else 0
+    return _Sheet(name, sheet.visible == "visible", texts, first_column, header)
+
+
+def _choose(sheets: Iterator[_Sheet]) -> _Sheet:
+    """The one sheet that looks like the table. Hidden ones count only if no other does."""
+    found = sorted(sheets, key=lambda sheet: -sheet.header.score)
+    if not found:
+        raise InvalidModel("The workbook has no cells. Add the table.")
+    tables = [
+        sheet for sheet in found if sheet.header.score >= max(3, min(5, found[0].header.score))
+    ]
+    tables = [sheet for sheet in tables if sheet.visible] or tables or found[:1]
+    if len(tables) > 1:
+        names = ", ".join(quoted(sheet.name) for sheet in tables[:20])
+        raise InvalidModel(f"The sheets {names} each hold a table. Add sheet=NAME to the query.")
+    return tables[0]
+
+
+def _refuse_spoiled(sheet: _Sheet, survey: Survey, wanted: Sequence[int]) -> None:
+    """These cells would be read as empty, and an empty reward as 0."""
+    columns = [sheet.first_column + place + 1 for place in wanted]
+    spoiled = survey.spoiled.filter(
+        pl.col("column").is_in(columns) & (pl.col("row") > sheet.header.row + 1)
+    )
+    if len(spoiled):
+        row, column, cell = spoiled.select("row", "column", "cell").row(0)
+        name = sheet.header.names[column - sheet.first_column - 1]
+        raise InvalidModel(
+            f"Row {row}, column {quoted(name)}: cell {cell} holds an error, or a formula that was "
+            "never calculated. Open the workbook, correct it, and save it again."
+        )
+
+
+@contextmanager
+def _intact() -> Iterator[None]:
+    try:
+        yield
+    except (
+        fastexcel.FastExcelError,
+        pl.exceptions.PolarsError,
+        BadZipFile,
+        InflateError,
+        ParseError,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        ValueError,
+    ):
+        raise Malformed(
+            "The body is not an xlsx workbook, or is damaged. Check its Content-Type, or save it "
+            "again as xlsx or CSV."
+        ) from None

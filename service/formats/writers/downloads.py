@@ -1,0 +1,104 @@
+"""A stored model as a file that can be uploaded again."""
+
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from schemas.mdp import Mdp
+from service.formats import media
+from service.formats.models.source import Source
+from service.formats.tables.parquet import FIELDS_KEY
+from service.formats.writers.json import json_chunks
+from service.formats.writers.npz import label_array, save
+from service.formats.writers.size import padded_width
+from service.formats.writers.tables import label_series, save_csv
+from solvers.errors import TooLarge
+from solvers.tables.labels import Labels
+from solvers.tables.table import Table
+
+DOWNLOAD_TYPES = (media.JSON, media.CSV, media.TSV, media.PARQUET, media.NPZ)
+
+
+def write_model(file: BinaryIO, source: Source, mdp: Mdp, media_type: str, limit: int) -> None:
+    """CSV and TSV hold only the rows; the other forms hold the fields too."""
+    table = _naming_every_state(source.table)
+    fields = {
+        name: value
+        for name, value in mdp.model_dump(exclude_unset=True).items()
+        if value is not None
+    }
+    if table.constraint_columns:
+        fields["keep_columns"] = list(table.constraint_columns)
+    labelled = {
+        "state": (table.states, table.state),
+        "action": (table.actions, table.action),
+        "next_state": (table.states, table.next_state),
+    }
+    _check_labels([labels for labels, _ in labelled.values()], len(table), media_type, limit)
+    numbers: dict[str, NDArray[Any]] = {
+        "probability": table.probability,
+        source.payoff: table.reward,
+    }
+    if table.terminated is not None:
+        numbers["terminated"] = table.terminated
+    numbers |= table.constraint_columns
+
+    if media_type == media.JSON:
+        columns = {name: labels.values[codes] for name, (labels, codes) in labelled.items()}
+        file.writelines(json_chunks(fields | {"transitions": columns | numbers}))
+    elif media_type == media.NPZ:
+        columns = {name: label_array(labels)[codes] for name, (labels, codes) in labelled.items()}
+        save(file, columns | numbers | _as_arrays(fields))
+    else:
+        series = {
+            name: label_series(labels).gather(codes) for name, (labels, codes) in labelled.items()
+        }
+        frame = pl.DataFrame(series | numbers)
+        if media_type == media.PARQUET:
+            frame.write_parquet(file, metadata={FIELDS_KEY: b"".join(json_chunks(fields)).decode()})
+        else:
+            save_csv(file, frame, "\t" if media_type == media.TSV else ",")
+
+
+def _as_arrays(fields: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    plain: dict[str, NDArray[Any]] = {
+        name: np.array(fields[name]) for name in ("gamma", "objective") if name in fields
+    }
+    if terminal := fields["terminal_states"]:
+        small = all(isinstance(label, int) and abs(label) < 2**63 for label in terminal)
+        plain["terminal_states"] = np.array(terminal, np.int64 if small else str)
+    rest = {name: value for name, value in fields.items() if value and name not in plain}
+    return plain | ({"request": np.array(b"".join(json_chunks(rest)))} if rest else {})
+
+
+def _check_labels(columns: list[Labels], rows: int, media_type: str, limit: int) -> None:
+    """A long label is stored once, and all forms but Parquet repeat it in every row."""
+    widths = (
+        padded_width(labels) if media_type == media.NPZ else labels.longest for labels in columns
+    )
+    if media_type != media.PARQUET and rows * sum(widths) > limit:
+        raise TooLarge(
+            f"In this form the model would be over the limit of {limit:,} bytes "
+            "(MDP_MAX_BODY_BYTES). Ask for Parquet."
+        )
+
+
+def _naming_every_state(table: Table) -> Table:
+    """Dense arrays can have a state that is in no row. It gets one, of probability 0."""
+    named = np.zeros(len(table.states), np.bool_)
+    named[table.state] = named[table.next_state] = True
+    unnamed = (~named).nonzero()[0].astype(np.uint32)
+    if not len(unnamed):
+        return table
+    nothing = np.zeros(len(unnamed))
+    return replace(
+        table,
+        state=np.append(table.state, table.state[-1].repeat(len(unnamed))),
+        action=np.append(table.action, table.action[-1].repeat(len(unnamed))),
+        next_state=np.append(table.next_state, unnamed),
+        probability=np.append(table.probability, nothing),
+        reward=np.append(table.reward, nothing),
+    )

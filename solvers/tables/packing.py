@@ -1,0 +1,170 @@
+"""Groups a table's rows by state and action, in time and memory linear in the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import Flags, Floats, Indices
+from solvers.compiled import inlined, kernel
+from solvers.model import Dynamics
+from solvers.tables.table import Table
+
+# Far enough below the largest float64 that no value or bound overflows.
+LARGEST_NUMBER = 1e100
+
+_EPSILON = 2.0**-52
+_SMALLEST = 5e-324
+
+
+class Rows(NamedTuple):
+    state: Indices
+    action: Indices
+    next_state: Indices
+    probability: Floats
+    reward: Floats
+    terminated: Flags  # empty if no row is
+    order: Indices  # by state, then action; empty if the rows are in that order already
+
+
+class Packed(NamedTuple):
+    dynamics: Dynamics
+    action: Indices  # by pair
+    total: Floats  # by pair, before rescaling; NaN where a row has a number out of range
+    row_reward: Floats  # empty if each pair's rows pay alike
+
+
+def ordered_rows(table: Table) -> Rows:
+    order = np.empty(0, np.uint32)
+    if not _in_order(table.state, table.action):
+        for key, labels in ((table.action, table.actions), (table.state, table.states)):
+            earlier, order = order, np.empty(len(table), np.uint32)
+            _sort_by(key, earlier, np.zeros(len(labels) + 1, np.uint32), order)
+    terminated = np.empty(0, np.bool_) if table.terminated is None else table.terminated
+    columns = table.state, table.action, table.next_state, table.probability, table.reward
+    return Rows(*columns, terminated, order)
+
+
+def pack(rows: Rows, terminal: Flags, sign: float) -> tuple[Packed, float]:
+    """Without the rows of terminal states or of probability 0; and the largest reward."""
+    pairs, kept, alike, ends = _survey(rows, terminal)
+    dynamics = Dynamics(
+        pair_start=np.zeros(len(terminal) + ends + 1, np.uint32),
+        row_start=np.zeros(pairs + 1, np.uint32),
+        next_state=np.empty(kept, np.uint32),
+        probability=np.empty(kept),
+        reward=np.empty(pairs),
+    )
+    row_reward = np.empty(0 if alike else kept)
+    packed = Packed(dynamics, np.empty(pairs, np.uint32), np.empty(pairs), row_reward)
+    return packed, _fill(rows, terminal, sign, packed)
+
+
+@kernel()
+def _in_order(state: Indices, action: Indices) -> bool:
+    for row in range(1, len(state)):
+        same = state[row] == state[row - 1]
+        if state[row] < state[row - 1] or (same and action[row] < action[row - 1]):
+            return False
+    return True
+
+
+@kernel()
+def _sort_by(key: Indices, earlier: Indices, place: Indices, order: Indices) -> None:
+    """One stable counting pass, over the rows in the `earlier` order."""
+    for value in key:
+        place[value + 1] += 1
+    for value in range(1, len(place)):
+        place[value] += place[value - 1]
+    for position in range(len(key)):
+        row = _row_at(earlier, position)
+        order[place[key[row]]] = row
+        place[key[row]] += 1
+
+
+@inlined()
+def _row_at(order: Indices, position: int) -> np.uint32:
+    return order[np.uint64(position)] if len(order) else np.uint32(position)
+
+
+@kernel()
+def _survey(rows: Rows, terminal: Flags) -> tuple[int, int, bool, bool]:
+    pairs = kept = first_kept = 0
+    state = action = -1
+    alike, ends, paid = True, False, 0.0
+    for position in range(len(rows.state)):
+        row = _row_at(rows.order, position)
+        if terminal[rows.state[row]]:
+            continue
+        if rows.state[row] != state or rows.action[row] != action:
+            state, action, first_kept = rows.state[row], rows.action[row], kept
+            pairs += 1
+        if rows.probability[row] != 0:
+            alike &= kept == first_kept or rows.reward[row] == paid
+            ends |= len(rows.terminated) > 0 and rows.terminated[row]
+            paid = rows.reward[row]
+            kept += 1
+    return pairs, kept, alike, ends
+
+
+@kernel()
+def _fill(rows: Rows, terminal: Flags, sign: float, packed: Packed) -> float:
+    dynamics = packed.dynamics
+    position = pair = 0
+    largest = 0.0
+    while position < len(rows.state):
+        first = _row_at(rows.order, position)
+        if terminal[rows.state[first]]:
+            position += 1
+            continue
+        position, extreme = _fill_pair(rows, position, len(terminal), sign, packed, pair)
+        largest = max(largest, extreme)
+        packed.action[pair] = rows.action[first]
+        dynamics.pair_start[rows.state[first] + 1] += 1
+        pair += 1
+    for state in range(1, len(dynamics.pair_start)):
+        dynamics.pair_start[state] += dynamics.pair_start[state - 1]
+    return largest
+
+
+@inlined()
+def _fill_pair(
+    rows: Rows, position: int, end: int, sign: float, packed: Packed, pair: int
+) -> tuple[int, float]:
+    """Returns the position after the pair, and the largest magnitude of its rewards."""
+    dynamics, first = packed.dynamics, _row_at(rows.order, position)
+    start = stop = np.uint64(dynamics.row_start[pair])
+    total, low, high, sound = 0.0, np.inf, -np.inf, True
+    while position < len(rows.state):
+        row = _row_at(rows.order, position)
+        if rows.state[row] != rows.state[first] or rows.action[row] != rows.action[first]:
+            break
+        position += 1
+        chance, reward = rows.probability[row], sign * rows.reward[row] + 0.0
+        if chance != 0:
+            ends = len(rows.terminated) > 0 and rows.terminated[row]
+            dynamics.next_state[stop] = end if ends else rows.next_state[row]
+            dynamics.probability[stop] = chance
+            if len(packed.row_reward):
+                packed.row_reward[stop] = reward
+            sound &= 0 < chance <= LARGEST_NUMBER and abs(reward) <= LARGEST_NUMBER
+            total, low, high = total + chance, min(low, reward), max(high, reward)
+            stop += np.uint64(1)
+    if total != 1:
+        for kept in range(start, stop):
+            dynamics.probability[kept] = max(dynamics.probability[kept] / total, _SMALLEST)
+    dynamics.row_start[pair + 1] = stop
+    dynamics.reward[pair] = _expected_reward(packed, pair) if low < high else low
+    packed.total[pair] = total if sound else np.nan
+    return position, max(high, -low)
+
+
+@inlined()
+def _expected_reward(packed: Packed, pair: int) -> float:
+    """A fair bet is worth exactly 0: at gamma 1, rounding must not make a loop pay forever."""
+    start, stop = packed.dynamics.row_start[pair], packed.dynamics.row_start[pair + 1]
+    mean = magnitude = 0.0
+    for row in range(start, stop):
+        term = packed.dynamics.probability[row] * packed.row_reward[row]
+        mean += term
+        magnitude += abs(term)
+    return 0.0 if abs(mean) <= (stop - start + 2) * _EPSILON * magnitude else mean
