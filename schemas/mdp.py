@@ -44,7 +44,7 @@ class Mdp(Schema):
     The forms are `transitions`, `P` with `R`, `gymnasium`, `id` and `example`.
     """
 
-    gamma: Probability | None = None
+    gamma: Annotated[Probability, Field(strict=True)] | None = None
     """The discount. Every criterion but average reward needs it."""
     objective: Literal["max", "min"] | None = None
     """`max` unless the model has costs in place of rewards."""

@@ -30,9 +30,9 @@ _BLOCK_BYTES = 2**23
 _TEXTS_AT_ONCE = 2**15
 _FIELDS = ("gamma", "objective", "start", "normalize", "layout")
 _LIST_FIELDS = ("terminal_states", "grid")
-# With one of these, the columns beside it hold positions in it.
-_LABELS_OF = {"state": "state_labels", "next_state": "state_labels", "action": "action_labels"}
-_NOT_COLUMNS = {*_FIELDS, *_LIST_FIELDS, *_LABELS_OF.values(), "request"}
+_NOT_COLUMNS = {*_FIELDS, *_LIST_FIELDS, "request"}
+# Beside an array `NAME.labels`, the column `NAME` holds positions in it.
+_LABELS = ".labels"
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,9 @@ class Archive:
         return fields
 
     def others(self) -> list[str]:
-        return [name for name in self.names if name not in _NOT_COLUMNS]
+        return [
+            name for name in self.names if name not in _NOT_COLUMNS and not name.endswith(_LABELS)
+        ]
 
     def table(self) -> RawTable:
         names = self.others()
@@ -120,16 +122,13 @@ class Archive:
                 )
         self._reading.check_rows(rows)
         length = min(ROWS_IN_A_BATCH, _BLOCK_BYTES // max(array.dtype.itemsize for array in arrays))
-        names = {_LABELS_OF.get(array.name, "") for array in arrays}.intersection(self.names)
-        labels = {name: self._labels(name) for name in names}
-        for index, blocks in enumerate(
-            zip(*(array.blocks(length) for array in arrays), strict=True)
-        ):
+        coded = [array.name for array in arrays if array.name + _LABELS in self.names]
+        labels = {name: self._labels(name + _LABELS) for name in coded}
+        for index, blocks in enumerate(zip(*(each.blocks(length) for each in arrays), strict=True)):
+            named = zip([array.name for array in arrays], blocks, strict=True)
             cells = [
-                _look_up(block, array.name, labels[source])
-                if (source := _LABELS_OF.get(array.name, "")) in labels
-                else _cells(block, array.name)
-                for array, block in zip(arrays, blocks, strict=True)
+                _look_up(block, name, labels[name]) if name in labels else _cells(block, name)
+                for name, block in named
             ]
             yield Batch(1 + index * length, cells)
 
@@ -192,7 +191,7 @@ def _cells(block: NDArray[Any], name: str) -> Cells:
 def _look_up(codes: NDArray[Any], name: str, labels: pl.Series) -> Cells:
     if codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= len(labels):
         raise InvalidModel(
-            f"With {_LABELS_OF[name]}, {name} must hold whole numbers from 0 to {len(labels) - 1}."
+            f"With {name}{_LABELS}, {name} must hold whole numbers from 0 to {len(labels) - 1}."
         )
     return labels.gather(codes)
 
