@@ -15,7 +15,7 @@ from solvers.exact.greedy import near_best, tied_pairs
 from solvers.exact.operators import q_values
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.model import Layout, Model
-from solvers.tables.build import ROW_SUM_TOLERANCE
+from solvers.tables.table import ROW_SUM_TOLERANCE
 
 TABLES = frozenset({"V", "Q", "policy", "optimal_actions", "trace", "stages"})
 

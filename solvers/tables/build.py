@@ -7,11 +7,11 @@ import numpy as np
 from solvers.arrays import Flags, Floats, Integers
 from solvers.errors import InvalidModel
 from solvers.model import Layout, Model
-from solvers.tables.changes import SUM_TOLERANCE, Start, known_states, start_distribution, with_grid
+from solvers.tables.changes import Start, known_states, start_distribution, with_grid
 from solvers.tables.faults import Faults, quoted, suggestion
 from solvers.tables.labels import Label
 from solvers.tables.packing import LARGEST_NUMBER, Packed, Rows, ordered_rows, pack
-from solvers.tables.table import Table
+from solvers.tables.table import ROW_SUM_TOLERANCE, Table
 
 _ROWS_NAMED = 6
 # So that a sum typed as exactly 0.99999 is within the tolerance, however it was rounded.
@@ -72,7 +72,7 @@ def _expectations(name: str, rows: Rows, terminal: Flags) -> Floats:
 def _check_pairs(
     table: Table, layout: Layout, total: Floats, normalize: bool, faults: Faults
 ) -> None:
-    sound = total > 0 if normalize else np.abs(total - 1) <= SUM_TOLERANCE + _ROUNDING
+    sound = total > 0 if normalize else np.abs(total - 1) <= ROW_SUM_TOLERANCE + _ROUNDING
     if not sound.all():
         wrong = (~sound).nonzero()[0]
         faults.extend(

@@ -10,9 +10,7 @@ from solvers.errors import InvalidModel
 from solvers.model import Model
 from solvers.tables.faults import Faults, quoted, suggestion
 from solvers.tables.labels import Label, Labels
-from solvers.tables.table import Table
-
-SUM_TOLERANCE = 1e-5
+from solvers.tables.table import ROW_SUM_TOLERANCE, Table
 
 Start = Label | Mapping[str, float]
 
@@ -51,7 +49,7 @@ def start_distribution(states: Labels, size: int, start: Start, faults: Faults) 
     total = sum(chances.values())
     distribution = np.zeros(size)
     codes = known_states(states, chances, "start", faults)
-    if not abs(total - 1) <= SUM_TOLERANCE:
+    if not abs(total - 1) <= ROW_SUM_TOLERANCE:
         faults.add(f"The probabilities in start sum to {total:.10g}. Make them sum to 1.")
     elif len(codes) == len(chances):
         distribution[codes] = [chance / total for chance in chances.values()]

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from solvers.arrays import Flags, Floats, Indices
 from solvers.tables.labels import LabelColumn, Labels, encode, encode_together
 
+ROW_SUM_TOLERANCE = 1e-5
+
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 

@@ -61,7 +61,7 @@ class Node:
             if found < len(long) and long[found] < cut:
                 child = _long_node(self.document, long[found])
                 _require_blank(text, child.start + len(child.text), cut)
-                key = self._enclose(text[after + 1 : child.start], after, b"0").value()
+                key = self._enclose(text[after + 1 : child.start], after, b" 0").value()
                 yield (next(iter(key)) if self.is_object else ""), child
             elif _CONTENT.search(text, after + 1, cut):
                 yield self._enclose(text[after + 1 : cut], after)
@@ -111,11 +111,10 @@ class Node:
             return _decoder(shape)(self.text)
         except msgspec.ValidationError:
             raise
-        except UnicodeDecodeError:
-            raise Malformed("The JSON is not valid UTF-8. Encode it as UTF-8.") from None
-        except msgspec.DecodeError as error:
-            found = _POSITION.fullmatch(str(error).removeprefix("JSON is malformed: "))
-            cause, at = (found[1], int(found[2])) if found else ("it ends early", len(self.text))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            complaint = str(error).removeprefix("JSON is malformed: ")
+            found = _POSITION.fullmatch(complaint)
+            cause, at = (found[1], int(found[2])) if found else (complaint, len(self.text))
             raise _malformed(cause, self.text, at, self.start) from None
 
     def _with_infinities(self) -> Any:

@@ -102,7 +102,7 @@ def _cells(xml: str) -> pl.DataFrame:
     )
     numbers = {name: _column_number(name) for name in cells["letters"].unique()}
     return cells.with_columns(
-        pl.col("row").cast(pl.Int64), column=letters.replace_strict(numbers, return_dtype=pl.Int64)
+        pl.col("row").cast(pl.Int64), column=letters.replace_strict(numbers).cast(pl.Int64)
     )
 
 
