@@ -47,28 +47,35 @@ class Timing:
     method: str | None = None  # None: no method finished within `seconds`
 
 
-def quantecon_model(matrices):
-    transitions = matrices.transitions
-    if transitions.nnz > np.prod(transitions.shape) / 3:
-        transitions = transitions.toarray()
+def quantecon_model(matrices, dense=False):
+    transitions = matrices.transitions.toarray() if dense else matrices.transitions
     return DiscreteDP(matrices.reward, transitions, matrices.gamma, matrices.state, matrices.action)
 
 
 def quantecon_methods(matrices):
-    model = quantecon_model(matrices)
-    model.solve("mpi", k=1, max_iter=2)  # compiles
+    """Its value iterations, and its other methods."""
+    models = {"QE": quantecon_model(matrices)}
+    if matrices.transitions.nnz > np.prod(matrices.transitions.shape) / 3:
+        models["QE dense"] = quantecon_model(matrices, dense=True)
 
-    def solve(method, **settings):
+    def solve(model, method, **settings):
         started = time.perf_counter()
         values = model.solve(method, epsilon=2 * ACCURACY, max_iter=NO_LIMIT, **settings).v
         return time.perf_counter() - started, values
 
-    methods = {f"QE mpi k={k}": partial(solve, "mpi", k=k) for k in (100, 20, 5, 300)}
-    return methods | {"QE pi": partial(solve, "pi")}, {"QE vi": partial(solve, "vi")}
+    sweeping, others = {}, {}
+    for name, model in models.items():
+        model.solve("mpi", k=1, max_iter=2)  # compiles
+        sweeping[f"{name} vi"] = partial(solve, model, "vi")
+        others |= {
+            f"{name} mpi k={k}": partial(solve, model, "mpi", k=k) for k in (20, 5, 100, 300)
+        }
+        others[f"{name} pi"] = partial(solve, model, "pi")
+    return sweeping, others
 
 
 def mdpsolver_methods(matrices):
-    import mdpsolver
+    import mdpsolver  # only in the `bench` extra, which the tests do without
 
     def by_state(items):
         return [items[a:b] for a, b in pairwise([*matrices.first.tolist(), len(items)])]
@@ -89,12 +96,10 @@ def mdpsolver_methods(matrices):
         model.solve(tolerance=ACCURACY, makeFinalCheck=False, **settings)
         return model.getRuntime() / 1000, np.array(model.getValueVector())
 
+    updates, sweeps = ("standard", "gs"), (100, 10)
     return (
-        {f"mdpsolver mpi k={k}": partial(solve, algorithm="mpi", parIterLim=k) for k in (100, 10)},
-        {
-            "mdpsolver vi": partial(solve, algorithm="vi"),
-            "mdpsolver vi gs": partial(solve, algorithm="vi", update="gs"),
-        },
+        {f"mdpsolver vi {u}": partial(solve, algorithm="vi", update=u) for u in updates},
+        {f"mdpsolver mpi k={k}": partial(solve, algorithm="mpi", parIterLim=k) for k in sweeps},
     )
 
 

@@ -16,14 +16,14 @@ from solvers.exact.chains import restrict
 from solvers.exact.operators import state_blocks
 from solvers.exact.search import Search
 from solvers.exact.solution import Solution
-from solvers.model import Dynamics, Model
+from solvers.model import Dynamics
 from solvers.parallel import in_parallel
 
 MOST_REFINEMENTS = 3
 
 
 def refine(
-    search: Search, solution: Solution, reward_error: Floats | float, most: int | None
+    search: Search, solution: Solution, reward_error: Floats | float | None, most: int | None
 ) -> Solution:
     """Tighten a bound that rounding holds up. Each refinement counts as one iteration."""
     for _ in range(MOST_REFINEMENTS):
@@ -49,7 +49,7 @@ def refine(
 
 
 def _bracket(
-    search: Search, values: Floats, reward_error: Floats | float
+    search: Search, values: Floats, reward_error: Floats | float | None
 ) -> tuple[Floats, Choices, float, float]:
     """Better values, a policy, and the bounds on their error and its loss.
 
@@ -71,7 +71,7 @@ def _bracket(
 
 
 def _advantage_range(
-    dynamics: Dynamics, gamma: float, values: Floats, reward_error: Floats | float
+    dynamics: Dynamics, gamma: float, values: Floats, reward_error: Floats | float | None
 ) -> tuple[Floats, Floats]:
     """By pair, bounds below and above on its true advantage."""
     advantage, error = np.empty((2, len(dynamics.reward)))
@@ -80,18 +80,8 @@ def _advantage_range(
         lambda block: _advantages(dynamics, gamma, gamma_error, values, advantage, error, *block),
         state_blocks(dynamics),
     )
-    error = MARGIN * (error + reward_error)
+    error = MARGIN * (error if reward_error is None else error + reward_error)
     return advantage - error, advantage + error
-
-
-def reward_errors(model: Model) -> Floats | float:
-    """By pair, the rounding in its expected reward."""
-    if model.row_reward is None:
-        return 0.0
-    row_start = model.dynamics.row_start
-    size = np.add.reduceat(model.dynamics.probability * np.abs(model.row_reward), row_start[:-1])
-    errors: Floats = (4 * np.diff(row_start) + 8) * ROUNDOFF * size
-    return errors
 
 
 @kernel()

@@ -34,6 +34,15 @@ def beyond_float64(tolerance: float, error_bound: float) -> NotConverged:
     )
 
 
+def reward_error(model: Model) -> Floats | None:
+    """By pair, the rounding in its expected reward. None where no pair's rewards were averaged."""
+    if model.row_reward is None:
+        return None
+    dynamics = model.dynamics
+    size = np.add.reduceat(dynamics.probability * np.abs(model.row_reward), dynamics.row_start[:-1])
+    return np.asarray((2 * ROUNDOFF) * (np.diff(dynamics.row_start) + 2) * size, dtype=np.float64)
+
+
 class Certificate(NamedTuple):
     """What one backup of v proves."""
 
@@ -64,9 +73,8 @@ class Certifier:
     def of(cls, model: Model, gamma: float, chain: Dynamics | None = None) -> "Certifier":
         """For backups on the model's dynamics, or on a `chain` that was made from them."""
         longest = _longest_pair(chain or model.dynamics)
-        # Averaging a pair's rows rounds, and so does taking a fair bet's average for exactly 0.
-        averages = 2 if model.row_reward is not None else 1 if chain is not None else 0
-        return cls(gamma, longest, averages * (2 * longest + 4) * ROUNDOFF * model.largest_reward)
+        averaged = model.row_reward is not None or chain is not None
+        return cls(gamma, longest, averaged * (2 * longest + 4) * ROUNDOFF * model.largest_reward)
 
     def certify(self, step: Backup) -> Certificate:
         horizon = 1 / (1 - self.gamma)

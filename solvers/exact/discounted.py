@@ -6,8 +6,8 @@ import numpy as np
 
 from solvers.arrays import NO_PAIR, Floats
 from solvers.budget import Budget
-from solvers.exact.advantages import refine, reward_errors
-from solvers.exact.certificate import Certifier, beyond_float64, tolerance_for
+from solvers.exact.advantages import refine
+from solvers.exact.certificate import Certifier, beyond_float64, reward_error, tolerance_for
 from solvers.exact.chains import restrict
 from solvers.exact.operators import backup
 from solvers.exact.search import Search, overflow
@@ -41,7 +41,7 @@ def _solve(
         solution = search.run(_starting_values(search, model, options), most, options.trace, lead)
         if solution.converged or solution.iterations == most:
             return solution
-        rounding = reward_errors(model) if chain is None else certifier.reward_error
+        rounding = reward_error(model) if chain is None else certifier.reward_error
         solution = refine(search, solution, rounding, most)
     if solution.error_bound is None:
         raise overflow()

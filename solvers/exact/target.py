@@ -11,7 +11,7 @@ from solvers.arrays import NO_PAIR, Choices, Floats
 from solvers.budget import Budget
 from solvers.errors import InfiniteValue, NotConverged, UndefinedValue
 from solvers.exact import discounted
-from solvers.exact.certificate import MARGIN, Certifier, tolerance_for
+from solvers.exact.certificate import MARGIN, Certifier, reward_error, tolerance_for
 from solvers.exact.chains import mix
 from solvers.exact.graph import chosen_pairs
 from solvers.exact.greedy import greedy_policy
@@ -22,7 +22,6 @@ from solvers.exact.undiscounted.policies import (
     finite_policy,
     mixed_chain,
     refuse_paying_classes,
-    reward_error,
 )
 from solvers.exact.undiscounted.reduction import Reduction
 from solvers.exact.undiscounted.refinement import Refinement

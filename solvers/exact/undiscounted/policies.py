@@ -3,20 +3,11 @@
 import numpy as np
 
 from solvers.arrays import Choices, Flags, Floats
-from solvers.exact.certificate import ROUNDOFF
+from solvers.exact.certificate import ROUNDOFF, reward_error
 from solvers.exact.chains import mix
 from solvers.exact.graph import Incoming, chosen_pairs, reaching
 from solvers.exact.undiscounted.loops import Endless, Trend
 from solvers.model import Dynamics, Model
-
-
-def reward_error(model: Model) -> Floats | None:
-    """By pair, the rounding in its expected reward. None where no pair's rewards were averaged."""
-    if model.row_reward is None:
-        return None
-    dynamics = model.dynamics
-    size = np.add.reduceat(dynamics.probability * np.abs(model.row_reward), dynamics.row_start[:-1])
-    return np.asarray((2 * ROUNDOFF) * (np.diff(dynamics.row_start) + 2) * size, dtype=np.float64)
 
 
 def mixed_chain(model: Model, chance: Floats) -> tuple[Dynamics, Floats]:

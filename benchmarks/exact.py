@@ -1,0 +1,214 @@
+"""Discounted exact solving against QuantEcon and mdpsolver.
+
+    python -m benchmarks.exact                  the speed of every family, bandwidth and growth
+    python -m benchmarks.exact grid dense       the speed of these families
+    python -m benchmarks.exact huge             100 million transitions (needs 16 GB and Linux)
+
+We are timed over HTTP on a stored model, asking for V as npz. A peer is timed in its own
+process with its model built, at the best of its methods. A Bellman residual computed with SciPy
+holds both to an error of 1e-6; a peer's values may also be off by a constant.
+"""
+
+import argparse
+import io
+import statistics
+import tempfile
+import time
+import timeit
+import tracemalloc
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from benchmarks import peers, unlike, workloads
+from benchmarks.peers import ACCURACY, Matrices, Timing
+from solvers.budget import Budget
+from solvers.exact.discounted import auto
+from solvers.exact.operators import backup
+from solvers.exact.solution import Options
+from solvers.parallel import CORES, in_parallel
+from tests.models import model_of
+from tests.servers import running_server
+
+FAMILIES = workloads.FAMILIES | unlike.FAMILIES
+NPZ = "application/x-npz"
+REPEATS = 5
+
+
+class Service:
+    def __init__(self, client, folder, process):
+        self._client, self._folder, self._process = client, folder, process
+
+    def store(self, table):
+        path = self._folder / "model.npz"
+        np.savez(path, **table)
+        with path.open("rb") as body:
+            answer = self._client.post("/models", content=body, headers={"Content-Type": NPZ})
+        path.unlink()
+        return answer.raise_for_status().json()["id"]
+
+    def solve(self, route, model_id):
+        """The seconds until the whole answer has arrived, and its values."""
+        request = {"mdp": {"id": model_id}, "include": ["V"]}
+        started = time.perf_counter()
+        answer = self._client.post(route, json=request, headers={"Accept": NPZ})
+        seconds = time.perf_counter() - started
+        return seconds, np.load(io.BytesIO(answer.raise_for_status().content))["V"]
+
+    def typical_seconds(self, route, model_id, matrices):
+        runs = [self.solve(route, model_id) for _ in range(REPEATS)]
+        assert matrices.error(runs[-1][1]) <= ACCURACY
+        return statistics.median(seconds for seconds, _ in runs)
+
+    def peak_bytes(self):
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return 1024 * int(status.split("VmHWM:")[1].split()[0])
+
+
+@contextmanager
+def running_service():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_server(folder, job_processes=0) as server,
+        httpx.Client(base_url=server.url, timeout=600) as client,
+    ):
+        yield Service(client, Path(folder), server.process)
+
+
+def print_header(*names):
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def compare(ours, peer):
+    """Three cells. Where no peer finished, its time and the ratio are lower bounds."""
+    over, name = ("", f", {peer.method}") if peer.method else ("over ", "")
+    return f"{ours:.4f}", f"{over}{peer.seconds:.3f}{name}", f"{over}{peer.seconds / ours:.1f}x"
+
+
+def time_peers(matrices, ours, ours_sweeping):
+    """The fastest of all methods, and of the value iterations. The waits keep the run short."""
+    sweeping, others = peers.quantecon_methods(matrices)
+    more_sweeping, more_others = peers.mdpsolver_methods(matrices)
+    best = peers.fastest(others | more_others, matrices, Timing(max(0.5, 8 * ours)))
+    wait = Timing(max(0.5, 3.5 * ours_sweeping))
+    best_sweeping = peers.fastest(more_sweeping | sweeping, matrices, wait)
+    if best_sweeping.method and best_sweeping.seconds < best.seconds:
+        best = best_sweeping
+    return best, best_sweeping
+
+
+def speed(names, scale, seed):
+    print_header(
+        *("family", "transitions", "first solve (s)"),
+        *("`/solve` (s)", "fastest peer (s)", "ratio (target 2x)"),
+        *("`/solve/value-iteration` (s)", "peers' value iteration (s)", "ratio (target 3x)"),
+    )
+    ratios = {}
+    with running_service() as service:
+        for name in names:
+            table = FAMILIES[name](scale, seed)
+            model_id, matrices = service.store(table), Matrices(table)
+            first, _ = service.solve("/solve", model_id)
+            ours = service.typical_seconds("/solve", model_id, matrices)
+            sweeping = service.typical_seconds("/solve/value-iteration", model_id, matrices)
+            best, best_sweeping = time_peers(matrices, ours, sweeping)
+            ratios[name] = best.seconds / ours
+            cells = *compare(ours, best), *compare(sweeping, best_sweeping)
+            print_row(name, f"{len(table['state']):,}", f"{first:.4f}", *cells)
+    for label, group in (("six main", workloads.FAMILIES), ("other", unlike.FAMILIES)):
+        if group.keys() <= ratios.keys():
+            mean = statistics.geometric_mean(ratios[name] for name in group)
+            print(f"\n`/solve` on the {label} families: at least {mean:.1f}x in geometric mean.")
+
+
+def least_seconds(work):
+    return min(timeit.repeat(work, number=1, repeat=9))
+
+
+def sweep_seconds(model):
+    values = np.random.default_rng(0).random(model.layout.size)
+    return least_seconds(lambda: backup(model.dynamics, model.gamma, values))
+
+
+def bandwidth():
+    """Against every core reading its part of one array that no cache can hold."""
+    parts = np.array_split(np.ones(2**26, np.int64), CORES)
+    memory = 2**29 / least_seconds(lambda: in_parallel(np.max, parts))
+    print_header("backup of", "GB/s", "memory GB/s", "share")
+    for name, scale in (("dense", 3), ("savings", 2), ("random", 2), ("replacement", 4)):
+        model = model_of(FAMILIES[name](scale))
+        # Each state's value is read once, and its new value and choice are written.
+        moved = sum(array.nbytes for array in model.dynamics) + 20 * model.layout.size
+        rate = moved / sweep_seconds(model)
+        print_row(name, f"{rate / 1e9:.1f}", f"{memory / 1e9:.1f}", f"{rate / memory:.0%}")
+
+
+def footprint(table):
+    """Transitions, a sweep's seconds, the bytes that a solved model keeps, and a solve's peak."""
+    tracemalloc.start()
+    model = model_of(table)
+    tracemalloc.reset_peak()
+    auto(model, model.gamma, Options(), Budget())
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return np.array([len(table["state"]), sweep_seconds(model), kept, peak])
+
+
+def growth():
+    print_header(
+        *("family", "transitions", "a sweep's time (target 15x)", "peak memory (target 11x)"),
+        "bytes a stored transition (target 32)",
+    )
+    for name, family in workloads.FAMILIES.items():
+        model = model_of(family(0.1))
+        auto(model, model.gamma, Options(), Budget())  # loads the kernels, which take memory
+        small, large = footprint(family(0.1)), footprint(family(1.0))
+        rows, seconds, _, peak = (f"{ratio:.1f}x" for ratio in large / small)
+        print_row(name, rows, seconds, peak, f"{large[2] / large[0]:.1f}")
+
+
+def huge():
+    table = workloads.random(10)
+    with running_service() as service:
+        started = time.perf_counter()
+        model_id = service.store(table)
+        storing = time.perf_counter() - started
+        solving, values = service.solve("/solve", model_id)
+        peak = service.peak_bytes()
+    error = Matrices(table).error(values)
+    print_header("transitions", "store (s)", "solve (s)", "error", "server's peak (target 8 GB)")
+    cells = f"{storing:.1f}", f"{solving:.2f}", f"{error:.1e}", f"{peak / 1e9:.1f} GB"
+    print_row(f"{len(table['state']):,}", *cells)
+
+
+PARTS = {"bandwidth": bandwidth, "growth": growth, "huge": huge}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help=", ".join(FAMILIES | PARTS))
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies a family's size")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    parts = arguments.parts or [*FAMILIES, "bandwidth", "growth"]
+    if unknown := set(parts) - (FAMILIES | PARTS).keys():
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    if names := [part for part in parts if part in FAMILIES]:
+        speed(names, arguments.scale, arguments.seed)
+    for part in parts:
+        if part in PARTS:
+            PARTS[part]()
+
+
+if __name__ == "__main__":
+    main()
