@@ -57,6 +57,14 @@ def corridor(states, seed=0):
     return _episodic(s, go, t, np.array([0.7, 0.3])[back], reward)
 
 
+def option(states, seed=0):
+    """When to stop a fair walk whose steps cost a little, for a payoff that waves with its place."""
+    s, wait, up = np.ogrid[:states, :2, :2]
+    payoff = np.sin(20 * s / states) + np.sin(47 * s / states)
+    t = wait * np.clip(s + 2 * up - 1, 1, states - 1)
+    return _episodic(s, wait, t, 0.5, np.where(wait, -5 / states**2, payoff))
+
+
 def fair_game(states, seed=0):
     """Stake 0, 1 or 2 on a fair coin: every stake ties, and a game lasts states^2 / 4 steps."""
     s, stake, won = np.ogrid[:states, :3, :2]
@@ -98,6 +106,7 @@ FAMILIES = {
         lake,
         sure_thing,
         corridor,
+        option,
         fair_game,
         ladder,
         production_line,

@@ -4,6 +4,7 @@ A block with no cycle takes one sweep. Any other alternates the evaluation of a 
 with in-place sweeps, which then only raise the values, and so keep the policy ending.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,7 @@ NOISE = 16 * ROUNDOFF
 SWEEPS_PER_ROUND = 8
 # Where elimination would fill in, an evaluation costs about as much as this many sweeps.
 SWEEPS_PER_COSTLY_ROUND = 64
+FIRST_LEAP = 6
 
 
 @dataclass
@@ -61,23 +63,43 @@ class Estimator:
     def _block_rounds(
         self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float
     ) -> Iterator[float]:
-        values = estimate.values[block.first : block.last]
-        solver, earlier, settled = self._solver(block, estimate), None, False
-        while solver is not None and not settled:
+        values, earlier = estimate.values[block.span], None
+        solver, settled, next_leap = self._solver(block, estimate), False, FIRST_LEAP
+        for count in itertools.count(1):
+            if solver is None or settled:
+                return
             before = values.copy()
-            b = _block_rewards(dynamics, estimate.values, estimate.policy, block.first, block.last)
-            evaluated = solver.solve(b, np.append(values, 0.0), accuracy / 2)[:-1]
-            values[:] = evaluated
+            _evaluate(solver, dynamics, block, estimate, accuracy)
+            if count == next_leap:
+                next_leap += 1 if self._leap(dynamics, block, estimate, accuracy) else count
             # Policy iteration only gains. If it does not, rounding has taken over.
-            stalled = earlier is not None and not (evaluated - earlier).sum() > 0
-            sweeps = (
-                SWEEPS_PER_COSTLY_ROUND
-                if getattr(solver, "operations", None) is None
-                else SWEEPS_PER_ROUND
-            )
+            stalled = earlier is not None and not (values - earlier).sum() > 0
+            earlier = values.copy()
+            costly = getattr(solver, "operations", None) is None
+            sweeps = SWEEPS_PER_COSTLY_ROUND if costly else SWEEPS_PER_ROUND
             settled = self._improve(dynamics, block, estimate, accuracy, sweeps) or stalled
-            solver, earlier = self._solver(block, estimate), evaluated
+            solver = self._solver(block, estimate)
             yield float(np.abs(values - before).max())
+
+    def _leap(self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float) -> bool:
+        """Try a bold policy, and keep it where it does better. Returns whether that paid well.
+
+        Where a long run of choices pays only if all change together, as when to stop a random
+        walk, sweeps move the edge of the run by a few nodes a round.
+        """
+        values, policy = estimate.values[block.span], estimate.policy[block.span]
+        circling, paid = estimate.circling, False
+        for direction in (1, -1):
+            old_values, old_policy = values.copy(), policy.copy()
+            _bold_sweep(dynamics, estimate.values, estimate.policy, *block[:2], direction, accuracy)
+            solver = self._solver(block, estimate) or self._solver(block, estimate)
+            if solver is not None:
+                _evaluate(solver, dynamics, block, estimate, accuracy)
+            worse = ~(values - old_values > accuracy + NOISE * np.abs(values))
+            values[worse], policy[worse] = old_values[worse], old_policy[worse]
+            paid |= np.count_nonzero(policy != old_policy) > len(policy) // 100
+        estimate.circling = circling
+        return paid
 
     def _improve(
         self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float, sweeps: int
@@ -95,7 +117,7 @@ class Estimator:
 
     def _solver(self, block: Block, estimate: Estimate) -> ChainSolver | None:
         """For the block's policy. One that circles gets its last ending choices back, and None."""
-        policy, known = estimate.policy[block.first : block.last], self._factored.get(block)
+        policy, known = estimate.policy[block.span], self._factored.get(block)
         if known is not None and np.array_equal(policy, known.policy):
             return known.solver
         chain = _block_chain(self.dynamics, estimate.policy, block.first, block.last)
@@ -108,6 +130,45 @@ class Estimator:
             return None
         self._factored[block] = _Factored(policy.copy(), ChainSolver(chain, 1.0, self.budget))
         return self._factored[block].solver
+
+
+def _evaluate(
+    solver: ChainSolver, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float
+) -> None:
+    b = _block_rewards(dynamics, estimate.values, estimate.policy, block.first, block.last)
+    values = estimate.values[block.span]
+    values[:] = solver.solve(b, np.append(values, 0.0), accuracy / 2)[:-1]
+
+
+@kernel(allocates=True)
+def _bold_sweep(
+    dynamics: Dynamics,
+    values: Floats,
+    policy: Choices,
+    first: int,
+    last: int,
+    direction: int,
+    accuracy: float,
+) -> None:
+    """Choose as if each node that is yet to be swept will rise as much as this one."""
+    rise = np.zeros(last - first)
+    for index in range(last - first):
+        node = first + index if direction > 0 else last - 1 - index
+        best, choice = 0.0, policy[node]
+        margin = accuracy + NOISE * abs(values[node])
+        for pair in range(dynamics.pair_start[node], dynamics.pair_start[node + 1]):
+            gain, known = dynamics.reward[pair], 0.0
+            for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
+                target, chance = dynamics.next_state[row], dynamics.probability[row]
+                gain += chance * (values[target] - values[node])
+                if target < first:
+                    known += chance
+                elif (node - target) * direction > 0:
+                    gain, known = gain + chance * rise[target - first], known + chance
+            gain -= 0.0 if pair == policy[node] else margin
+            if known > 0 and gain > best * known:
+                best, choice = gain / known, pair
+        rise[node - first], policy[node] = best, choice
 
 
 @kernel()

@@ -32,6 +32,10 @@ class Block(NamedTuple):
     last: int
     cyclic: bool  # apart from self-loops
 
+    @property
+    def span(self) -> slice:
+        return slice(self.first, self.last)
+
 
 @dataclass(frozen=True)
 class Stages:
