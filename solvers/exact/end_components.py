@@ -8,7 +8,7 @@ import numpy as np
 from solvers.arrays import Flags, Indices
 from solvers.budget import Budget
 from solvers.compiled import inlined, kernel
-from solvers.exact.graph import Incoming, strong_components
+from solvers.exact.graph import Components, Incoming, strong_components
 from solvers.model import Dynamics
 
 
@@ -30,10 +30,15 @@ def end_components(
     pairs, search_limit = allowed.copy(), 0
     while True:
         budget.check()
-        of = strong_components(*_edges(dynamics, pairs)).of
+        of = components_within(dynamics, pairs).of
         if not _drop_leaving(dynamics, incoming, pairs, of, search_limit):
             return EndComponents(pairs, of)
         search_limit = min(2 * search_limit + 16, 16 + math.isqrt(len(dynamics.next_state)))
+
+
+def components_within(dynamics: Dynamics, pairs: Flags) -> Components:
+    """The strongly connected components when only `pairs` may be taken."""
+    return strong_components(*_edges(dynamics, pairs))
 
 
 @kernel(allocates=True)

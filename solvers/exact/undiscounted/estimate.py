@@ -22,6 +22,8 @@ from solvers.model import Dynamics
 
 # A difference under this share of the values involved may be rounding.
 NOISE = 16 * ROUNDOFF
+# The reward of a pair that must never be chosen. It is finite, so that no sum with it is NaN.
+BARRED = -1e300
 SWEEPS_PER_ROUND = 8
 # Where elimination would fill in, an evaluation costs about as much as this many sweeps.
 SWEEPS_PER_COSTLY_ROUND = 64

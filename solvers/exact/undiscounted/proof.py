@@ -9,18 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import NO_PAIR, Choices, Flags, Floats, Indices
-from solvers.compiled import inlined, kernel
+from solvers.arrays import NO_PAIR, Choices, Flags, Floats
+from solvers.compiled import kernel
 from solvers.exact.certificate import MARGIN, ROUNDOFF
 from solvers.exact.chains import restrict, state_rewards
 from solvers.exact.graph import chosen_pairs
 from solvers.exact.linear import ChainSolver
-from solvers.exact.undiscounted.estimate import NOISE, Estimate, Estimator
-from solvers.exact.undiscounted.quotient import END
+from solvers.exact.undiscounted.estimate import BARRED, NOISE, Estimate, Estimator
+from solvers.exact.undiscounted.plateaus import merge_plateaus
 from solvers.model import Dynamics
 
-# The reward of a pair that must never be chosen. It is finite, so that no sum with it is NaN.
-BARRED = -1e300
 # More than underflow can take from the longest sum.
 SMALLEST = 1e-307
 
@@ -45,60 +43,69 @@ class Candidate(NamedTuple):
     policy: Choices
 
 
-class Prover(NamedTuple):
-    estimator: Estimator
-    rewards: Rewards
-    component_start: Indices
-    tolerance: float
+class Effort(NamedTuple):
+    least_slack: float  # what each step adds to W, so that the inequality holds with room to spare
+    flatness: float  # the relative change of value that counts as none on a plateau
+    enough: float  # a bound that need not be improved on
+    useless: float  # a bound that is not worth finding
 
-    def gaps(self, candidate: Candidate, least_slack: float, useless: float) -> tuple[float, float]:
-        """Bounds on V* - v and on v - (the policy's value); infinite if they exceed `useless`."""
-        chosen = chosen_pairs(self.estimator.dynamics, candidate.policy)
-        gains, losses = candidate.advantages, candidate.advantages.lost_by(chosen)
-        slack = max(least_slack, 2 * gains.value.max(initial=0), 2 * losses.value.max(initial=0))
-        mirrored = candidate._replace(values=-candidate.values, advantages=losses)
-        below = self._gap(self.rewards.lost_by(chosen), mirrored, slack, useless)
-        if below == np.inf:
-            return np.inf, np.inf
-        return self._gap(self.rewards, candidate, slack, useless), below
 
-    def _gap(self, rewards: Rewards, candidate: Candidate, slack: float, useless: float) -> float:
-        estimator, advantages = self._cut_at_ceilings(rewards, candidate)
-        gap = Estimate(np.zeros(len(candidate.values)), candidate.policy.copy())
-        for _ in range(2):
-            padded = advantages.value + 1.01 * advantages.error + slack
-            for change in estimator.rounds(padded, gap, slack / 2):
-                if gap.circling is not None or not change <= useless:
-                    return np.inf
-            left = advantages_against(estimator.dynamics, advantages, gap.values)
-            if (left.value < -left.error).all():
-                return MARGIN * float(gap.values.max())
-            # The slack must also cover the rounding of W itself, whose size is now known.
-            slack = 2 * slack + 32 * NOISE * float(np.abs(gap.values).max())
-        return np.inf
-
-    def _cut_at_ceilings(self, rewards: Rewards, candidate: Candidate) -> tuple[Estimator, Rewards]:
-        """Let a node that is already as good as its component allows end at once, at that value.
-
-        Among such nodes every pair may tie, and some policy may take 1e100 steps to end.
-        """
-        estimator, dynamics = self.estimator, self.estimator.dynamics
-        room = _ceilings(dynamics, rewards, self.component_start) - candidate.values
-        sizes = np.diff(self.component_start)
-        cut = room <= self.tolerance / 8
-        cut[END] = False
-        cut[1:] &= np.repeat(sizes > 1, sizes)
-        if not cut.any():
-            return estimator, candidate.advantages
-        in_cut = np.repeat(cut, np.diff(dynamics.pair_start))
-        ending = np.where(np.repeat(in_cut, np.diff(dynamics.row_start)), END, dynamics.next_state)
-        value = np.where(in_cut, BARRED, candidate.advantages.value)
-        value[candidate.policy[cut]] = MARGIN * (np.abs(room[cut]) + candidate.drift)
-        shortened = dynamics._replace(next_state=ending)
-        return (
-            Estimator(shortened, estimator.blocks, estimator.budget),
-            Rewards(value, candidate.advantages.error),
+def gaps(
+    estimator: Estimator, rewards: Rewards, candidate: Candidate, effort: Effort
+) -> tuple[float, float]:
+    """Bounds on V* - v and on v - (the policy's value); infinite if none is found."""
+    chosen = chosen_pairs(estimator.dynamics, candidate.policy)
+    gains, losses = candidate.advantages, candidate.advantages.lost_by(chosen)
+    residual = max(gains.value.max(initial=0), losses.value.max(initial=0))
+    effort = effort._replace(least_slack=max(effort.least_slack, 2 * float(residual)))
+    below = float(_supersolution(estimator, losses, candidate.policy, effort).max())
+    if below > effort.enough:
+        merged = _merged_gap(
+            estimator, rewards.lost_by(chosen), -candidate.values, candidate, effort
         )
+        below = min(below, merged)
+    if below == np.inf:
+        return np.inf, np.inf
+    above = _merged_gap(estimator, rewards, candidate.values, candidate, effort)
+    if above > effort.enough:
+        above = min(above, float(_supersolution(estimator, gains, candidate.policy, effort).max()))
+    return MARGIN * above, MARGIN * below
+
+
+def _supersolution(
+    estimator: Estimator, advantages: Rewards, policy: Choices, effort: Effort
+) -> Floats:
+    """A W that passes the check, or infinity."""
+    estimate, slack = Estimate(np.zeros(len(policy)), policy.copy()), effort.least_slack
+    failure = np.full(len(policy), np.inf)
+    for _ in range(2):
+        padded = advantages.value + 1.01 * advantages.error + slack
+        for change in estimator.rounds(padded, estimate, slack / 2):
+            if estimate.circling is not None or not change <= effort.useless:
+                return failure
+        left = advantages_against(estimator.dynamics, advantages, estimate.values)
+        if (left.value < -left.error).all():
+            return estimate.values
+        # The slack must also cover the rounding of W itself, whose size is now known.
+        slack = 2 * slack + 32 * NOISE * float(np.abs(estimate.values).max())
+    return failure
+
+
+def _merged_gap(
+    estimator: Estimator, rewards: Rewards, values: Floats, candidate: Candidate, effort: Effort
+) -> float:
+    """How far the best total of `rewards` can be above `values`, by merging their plateaus."""
+    most = rewards.value + rewards.error
+    merged = merge_plateaus(estimator, most, values, candidate.policy, effort.flatness)
+    if merged is None:
+        return np.inf
+    stages = merged.stages
+    kept = Rewards(rewards.value[stages.origin], rewards.error[stages.origin])
+    advantages = advantages_against(stages.dynamics, kept, merged.values)
+    on_merged = Estimator(stages.dynamics, stages.blocks, estimator.budget)
+    gap = _supersolution(on_merged, advantages, merged.policy, effort)
+    raised = merged.values[stages.node] - values
+    return float((MARGIN * raised + gap[stages.node]).max()) + candidate.drift
 
 
 def eliminated_gap(estimator: Estimator, rewards: Rewards, policy: Choices) -> tuple[Floats, float]:
@@ -135,38 +142,7 @@ def advantages_against(dynamics: Dynamics, rewards: Rewards, values: Floats) -> 
                 total += term
                 size += abs(term)
             result.value[pair] = total
-            result.error[pair] = MARGIN * rewards.error[pair] + _rounding(last - first, size)
+            # This counts the rounding of the probabilities too, when they were read and rescaled.
+            rounding = (2 * (last - first) + 8) * ROUNDOFF * size + SMALLEST
+            result.error[pair] = MARGIN * rewards.error[pair] + rounding
     return result
-
-
-@kernel(allocates=True)
-def _ceilings(dynamics: Dynamics, rewards: Rewards, component_start: Indices) -> Floats:
-    """By node: where no move inside a component gains, it is worth at most its best exit."""
-    ceiling = np.zeros(len(dynamics.pair_start) - 1)
-    for component in range(len(component_start) - 1):
-        first, last = component_start[component], component_start[component + 1]
-        best = -np.inf
-        for pair in range(dynamics.pair_start[first], dynamics.pair_start[last]):
-            total = rewards.value[pair] + rewards.error[pair]
-            if total <= BARRED / 2:
-                continue
-            size, leaving = abs(total), 0.0
-            for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-                if dynamics.next_state[row] < first:
-                    term = dynamics.probability[row] * ceiling[dynamics.next_state[row]]
-                    total, size = total + term, size + abs(term)
-                    leaving += dynamics.probability[row]
-            if leaving > 0:
-                rows = dynamics.row_start[pair + 1] - dynamics.row_start[pair]
-                best = max(best, (total + 2 * _rounding(rows, size)) / leaving)
-            elif total > 0:
-                best = np.inf
-        for node in range(first, last):
-            ceiling[node] = best if best > -np.inf else np.inf
-    return ceiling
-
-
-@inlined()
-def _rounding(rows: int, size: float) -> float:
-    """In a pair's sum whose terms add up to `size`, counting that of the probabilities too."""
-    return (2 * rows + 8) * ROUNDOFF * size + SMALLEST

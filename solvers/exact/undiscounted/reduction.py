@@ -9,11 +9,11 @@ import numpy as np
 from solvers.arrays import NO_PAIR, Choices, Flags
 from solvers.budget import Budget
 from solvers.exact.end_components import EndComponents, end_components
-from solvers.exact.graph import chosen_pairs, closed_class, incoming_of, reaching, toward
+from solvers.exact.graph import closed_class, incoming_of, toward
 from solvers.exact.greedy import first_of
 from solvers.exact.undiscounted.loops import Endless, Trend, refuse_loops_that_do_not_lose
 from solvers.exact.undiscounted.quotient import Quotient, collapse
-from solvers.exact.undiscounted.stages import Trapped, lay_out
+from solvers.exact.undiscounted.stages import Trapped, lay_out, made_to_end
 from solvers.model import Dynamics
 
 
@@ -65,10 +65,7 @@ class Reduction:
         incoming = incoming_of(stages.dynamics)
         has_wish = np.zeros(len(stages.first_policy), np.bool_)
         has_wish[incoming.owner[wanted]] = True
-        wished = toward(stages.dynamics, incoming, wanted, ~has_wish)
-        policy = np.where(wished == NO_PAIR, stages.first_policy, wished)
-        ending = reaching(incoming, chosen_pairs(stages.dynamics, policy), policy == NO_PAIR)
-        return np.where(ending, policy, stages.first_policy)
+        return made_to_end(stages, toward(stages.dynamics, incoming, wanted, ~has_wish))
 
     def _free_loops(self, budget: Budget) -> EndComponents:
         dynamics, reward = self.dynamics, self.dynamics.reward

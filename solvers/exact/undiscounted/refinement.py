@@ -20,10 +20,11 @@ from solvers.exact.solution import Options, Solution, Trace
 from solvers.exact.undiscounted.estimate import Estimate, Estimator
 from solvers.exact.undiscounted.proof import (
     Candidate,
-    Prover,
+    Effort,
     Rewards,
     advantages_against,
     eliminated_gap,
+    gaps,
 )
 from solvers.exact.undiscounted.reduction import Reduction
 from solvers.model import Model
@@ -31,6 +32,7 @@ from solvers.model import Model
 # What each correction aims for in one backup, as a share of the tolerance. An error there is
 # paid at every step, so the first suits a model that ends within about a million steps.
 ACCURACIES = (1e-7, 1e-12, 1e-17, 1e-22)
+FLATNESSES = (1e-10, 1e-12, 1e-14, 1e-8)
 
 
 class _Proven(NamedTuple):
@@ -101,19 +103,18 @@ class Refinement:
 
     def _attempts(self, tolerance: float) -> Iterator[_Proven]:
         stages, limit = self._reduction.stages, self._options.max_iterations
-        prover = Prover(self._estimator, self._rewards, stages.component_start, tolerance)
         values = np.zeros(len(stages.first_policy))
         candidate = Candidate(values, 0.0, self._rewards, self._first_policy())
         # A caller's loose tolerance is no reason for a worse policy, and saves next to nothing.
         scale = min(tolerance, tolerance_for(None, self._model, 0.0, 0.0))
-        for accuracy in ACCURACIES:
+        for accuracy, flatness in zip(ACCURACIES, FLATNESSES, strict=True):
             candidate = self._corrected(candidate, accuracy * scale)
             largest = float(np.abs(candidate.values).max())
             if not largest < np.inf:
                 raise _unproven(tolerance, np.inf)
-            above, below = prover.gaps(
-                candidate, accuracy * scale / 100, 10 * (tolerance + largest)
-            )
+            useless = 1e3 * tolerance + 1e-5 * largest if self._iterations != limit else np.inf
+            effort = Effort(accuracy * scale / 100, flatness, tolerance / 2, useless)
+            above, below = gaps(self._estimator, self._rewards, candidate, effort)
             bound = max(above, below) + candidate.drift
             yield _Proven(bound, above + below, candidate.values, candidate.policy)
             if self._iterations == limit:

@@ -12,8 +12,11 @@ from solvers.exact.graph import (
     Approach,
     Incoming,
     approach,
+    chosen_pairs,
     components_of,
     heading,
+    incoming_of,
+    reaching,
     terminal_states,
 )
 from solvers.exact.undiscounted.quotient import END, Quotient, regroup, sorted_by
@@ -42,7 +45,6 @@ class Stages:
     dynamics: Dynamics
     node: Indices  # as in Quotient
     origin: Choices
-    component_start: Indices  # each strongly connected component is a range of nodes
     blocks: list[Block]
     first_policy: Choices  # ends from every node
 
@@ -72,10 +74,17 @@ def lay_out(quotient: Quotient, incoming: Incoming) -> Stages:
         laid.dynamics,
         place[quotient.node],
         quotient.origin[laid.origin],
-        component_start,
         list(map(Block, cuts, cuts[1:], cyclic.tolist())),
         heading(laid.dynamics, allowed[laid.origin], distance),
     )
+
+
+def made_to_end(stages: Stages, wished: Choices) -> Choices:
+    """`wished`, but the first policy where it has no choice, or no chance to end."""
+    policy = np.where(wished == NO_PAIR, stages.first_policy, wished)
+    chosen = chosen_pairs(stages.dynamics, policy)
+    ending = reaching(incoming_of(stages.dynamics), chosen, policy == NO_PAIR)
+    return np.where(ending, policy, stages.first_policy)
 
 
 def _ways_to_end(quotient: Quotient, incoming: Incoming) -> tuple[Flags, Approach]:
