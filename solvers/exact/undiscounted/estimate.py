@@ -7,21 +7,19 @@ with in-place sweeps, which then only raise the values, and so keep the policy e
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import Choices, Floats
+from solvers.arrays import Choices, Floats, Indices
 from solvers.budget import Budget
-from solvers.compiled import kernel
-from solvers.exact.certificate import ROUNDOFF
-from solvers.exact.graph import closed_class, incoming_of, reaching, terminal_states
+from solvers.exact.graph import closed_class, components_of, incoming_of, reaching, terminal_states
 from solvers.exact.linear import ChainSolver
+from solvers.exact.undiscounted.blocks import NOISE, block_chain, block_rewards, bold_sweep, sweep
 from solvers.exact.undiscounted.stages import Block
 from solvers.model import Dynamics
 
-# A difference under this share of the values involved may be rounding.
-NOISE = 16 * ROUNDOFF
 # The reward of a pair that must never be chosen. It is finite, so that no sum with it is NaN.
 BARRED = -1e300
 SWEEPS_PER_ROUND = 8
@@ -60,7 +58,7 @@ class Estimator:
                 yield from self._block_rounds(dynamics, block, estimate, accuracy)
             else:
                 span = block.first, block.last
-                yield _sweep(dynamics, estimate.values, estimate.policy, *span, 1, accuracy)[0]
+                yield sweep(dynamics, estimate.values, estimate.policy, *span, 1, accuracy)[0]
 
     def _block_rounds(
         self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float
@@ -77,7 +75,7 @@ class Estimator:
             # Policy iteration only gains. If it does not, rounding has taken over.
             stalled = earlier is not None and not (values - earlier).sum() > 0
             earlier = values.copy()
-            costly = getattr(solver, "operations", None) is None
+            costly = solver.operations is None
             sweeps = SWEEPS_PER_COSTLY_ROUND if costly else SWEEPS_PER_ROUND
             settled = self._improve(dynamics, block, estimate, accuracy, sweeps) or stalled
             solver = self._solver(block, estimate)
@@ -91,9 +89,10 @@ class Estimator:
         """
         values, policy = estimate.values[block.span], estimate.policy[block.span]
         circling, paid = estimate.circling, False
-        for direction in (1, -1):
+        order = self._depth_first[block.span]
+        for nodes in (order, order[::-1].copy()):
             old_values, old_policy = values.copy(), policy.copy()
-            _bold_sweep(dynamics, estimate.values, estimate.policy, *block[:2], direction, accuracy)
+            bold_sweep(dynamics, estimate.values, estimate.policy, block.first, nodes, accuracy)
             solver = self._solver(block, estimate) or self._solver(block, estimate)
             if solver is not None:
                 _evaluate(solver, dynamics, block, estimate, accuracy)
@@ -103,18 +102,29 @@ class Estimator:
         estimate.circling = circling
         return paid
 
+    @cached_property
+    def _depth_first(self) -> Indices:
+        """Follows a chain whatever its numbers, and leaves each component in its range."""
+        return components_of(self.dynamics).order
+
     def _improve(
         self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float, sweeps: int
     ) -> bool:
         """Sweep in both directions. Returns whether the values have settled."""
+        span, previous = block[:2], np.inf
         for count in range(sweeps):
             self.budget.check()
             direction = -1 if count % 4 == 1 else 1
-            change, largest = _sweep(
-                dynamics, estimate.values, estimate.policy, *block[:2], direction, accuracy
+            change, largest, switches = sweep(
+                dynamics, estimate.values, estimate.policy, *span, direction, accuracy
             )
             if not change > accuracy + 4 * NOISE * largest:
                 return True
+            if count % 4 == 3:
+                # Sweeps that neither converge nor switch much are no match for an evaluation.
+                if change > 0.8 * previous and switches < (block.last - block.first) / 1000:
+                    break
+                previous = change
         return False
 
     def _solver(self, block: Block, estimate: Estimate) -> ChainSolver | None:
@@ -122,7 +132,7 @@ class Estimator:
         policy, known = estimate.policy[block.span], self._factored.get(block)
         if known is not None and np.array_equal(policy, known.policy):
             return known.solver
-        chain = _block_chain(self.dynamics, estimate.policy, block.first, block.last)
+        chain = block_chain(self.dynamics, estimate.policy, block.first, block.last)
         every_pair = np.ones(len(policy), np.bool_)
         stuck = ~reaching(incoming_of(chain), every_pair, terminal_states(chain))
         if stuck.any():
@@ -130,116 +140,14 @@ class Estimator:
             if known is not None:
                 np.copyto(policy, known.policy, where=stuck[:-1])
             return None
-        self._factored[block] = _Factored(policy.copy(), ChainSolver(chain, 1.0, self.budget))
-        return self._factored[block].solver
+        solver = ChainSolver(chain, 1.0, self.budget, known.solver.level if known else 0)
+        self._factored[block] = _Factored(policy.copy(), solver)
+        return solver
 
 
 def _evaluate(
     solver: ChainSolver, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float
 ) -> None:
-    b = _block_rewards(dynamics, estimate.values, estimate.policy, block.first, block.last)
+    b = block_rewards(dynamics, estimate.values, estimate.policy, block.first, block.last)
     values = estimate.values[block.span]
     values[:] = solver.solve(b, np.append(values, 0.0), accuracy / 2)[:-1]
-
-
-@kernel(allocates=True)
-def _bold_sweep(
-    dynamics: Dynamics,
-    values: Floats,
-    policy: Choices,
-    first: int,
-    last: int,
-    direction: int,
-    accuracy: float,
-) -> None:
-    """Choose as if each node that is yet to be swept will rise as much as this one."""
-    rise = np.zeros(last - first)
-    for index in range(last - first):
-        node = first + index if direction > 0 else last - 1 - index
-        best, choice = 0.0, policy[node]
-        margin = accuracy + NOISE * abs(values[node])
-        for pair in range(dynamics.pair_start[node], dynamics.pair_start[node + 1]):
-            gain, known = dynamics.reward[pair], 0.0
-            for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-                target, chance = dynamics.next_state[row], dynamics.probability[row]
-                gain += chance * (values[target] - values[node])
-                if target < first:
-                    known += chance
-                elif (node - target) * direction > 0:
-                    gain, known = gain + chance * rise[target - first], known + chance
-            gain -= 0.0 if pair == policy[node] else margin
-            if known > 0 and gain > best * known:
-                best, choice = gain / known, pair
-        rise[node - first], policy[node] = best, choice
-
-
-@kernel()
-def _sweep(
-    dynamics: Dynamics,
-    values: Floats,
-    policy: Choices,
-    first: int,
-    last: int,
-    direction: int,
-    accuracy: float,
-) -> tuple[float, float]:
-    """One sweep with self-loops solved out. Returns the largest change and the largest value.
-
-    A choice is kept unless clearly beaten, since a tie may be a far slower way to the end.
-    """
-    change = largest = 0.0
-    for index in range(last - first):
-        node = np.uint32(first + index if direction > 0 else last - 1 - index)
-        value, choice = values[node], policy[node]
-        kept = best = -np.inf
-        for pair in range(dynamics.pair_start[node], dynamics.pair_start[node + 1]):
-            gain, leaving = dynamics.reward[pair], 0.0
-            for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-                target, chance = dynamics.next_state[row], dynamics.probability[row]
-                gain += chance * (values[target] - value)
-                leaving += chance if target != node else 0.0
-            gain /= leaving
-            if pair == policy[node]:
-                kept = gain
-            if gain > best and leaving > 0:
-                best, choice = gain, pair
-        if best - kept > accuracy / 2 + NOISE * (abs(value) + abs(best)):
-            kept, policy[node] = best, choice
-        values[node] = value + kept
-        change, largest = max(change, abs(kept)), max(largest, abs(value + kept))
-    return change, largest
-
-
-@kernel(allocates=True)
-def _block_chain(dynamics: Dynamics, policy: Choices, first: int, last: int) -> Dynamics:
-    """The policy's chain within a block, with one more state for all that lies outside."""
-    size, rows = last - first, 0
-    pair_start, row_start = np.empty(size + 2, np.uint32), np.zeros(size + 1, np.uint32)
-    for index in range(size):
-        pair = policy[first + index]
-        rows += dynamics.row_start[pair + 1] - dynamics.row_start[pair]
-        pair_start[index], row_start[index + 1] = index, rows
-    pair_start[size] = pair_start[size + 1] = size
-    next_state, probability, rows = np.empty(rows, np.uint32), np.empty(rows), 0
-    for pair in policy[first:last]:
-        for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-            target = dynamics.next_state[row] - first
-            next_state[rows] = target if target >= 0 else size
-            probability[rows] = dynamics.probability[row]
-            rows += 1
-    return Dynamics(pair_start, row_start, next_state, probability, np.zeros(size))
-
-
-@kernel(allocates=True)
-def _block_rewards(
-    dynamics: Dynamics, values: Floats, policy: Choices, first: int, last: int
-) -> Floats:
-    """By state of `_block_chain`: the reward, and the worth of leaving the block."""
-    rewards = np.zeros(last - first + 1)
-    for index in range(last - first):
-        pair = policy[first + index]
-        rewards[index] = dynamics.reward[pair]
-        for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-            if dynamics.next_state[row] < first:
-                rewards[index] += dynamics.probability[row] * values[dynamics.next_state[row]]
-    return rewards

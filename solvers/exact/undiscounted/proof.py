@@ -15,7 +15,8 @@ from solvers.exact.certificate import MARGIN, ROUNDOFF
 from solvers.exact.chains import restrict, state_rewards
 from solvers.exact.graph import chosen_pairs
 from solvers.exact.linear import ChainSolver
-from solvers.exact.undiscounted.estimate import BARRED, NOISE, Estimate, Estimator
+from solvers.exact.undiscounted.blocks import NOISE
+from solvers.exact.undiscounted.estimate import BARRED, Estimate, Estimator
 from solvers.exact.undiscounted.plateaus import merge_plateaus
 from solvers.model import Dynamics
 
@@ -119,9 +120,9 @@ def eliminated_gap(estimator: Estimator, rewards: Rewards, policy: Choices) -> t
     solver = ChainSolver(chain, 1.0, estimator.budget)
     paid = state_rewards(chain)
     values = solver.solve(paid)
-    if getattr(solver, "operations", None) is None:
+    if solver.operations is None:
         return values, np.inf
-    relative = 16 * ROUNDOFF * (getattr(solver, "operations", 0) + len(chain.next_state))
+    relative = 16 * ROUNDOFF * (solver.operations + len(chain.next_state))
     uncertain = np.where(policy == NO_PAIR, 0.0, rewards.error[policy])
     gap = 2 * float(solver.solve(relative * np.abs(paid) + uncertain).max())
     others = advantages_against(dynamics, rewards, values)
