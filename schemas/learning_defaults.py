@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from schemas.functions import FunctionSpec, TableFunction, TilesFunction
-from schemas.learning import Control, Learning, MonteCarlo, QLearning, Traced
+from schemas.learning import ExpectedSarsa, FullBackup, Learning, MonteCarlo, MonteCarloPrediction, OffPolicy, QLearning, Sarsa, Traced
 from schemas.schedules import ByVisits, Decay, Rate
 
 # Episodes of the greedy policy that test it on a simulator.
@@ -18,6 +18,14 @@ class Situation:
     pairs: int  # 0 on a simulator
     # The step size that takes a linear function's value all the way to its target.
     full_step: float = 1.0
+    deterministic: bool = False
+    gamma: float = 1.0
+    paying: float = 1.0  # the share of pairs with a reward
+
+    @property
+    def mostly_free(self) -> bool:
+        """Whether most steps lose next to nothing, either to the discount or to a cost."""
+        return self.gamma > 0.95 and self.paying < 0.2
 
 
 def function(finite: bool) -> FunctionSpec:
@@ -52,13 +60,23 @@ def steps(request: Learning, situation: Situation) -> int:
 def alpha(request: Learning, situation: Situation) -> Rate:
     if situation.form == "network":
         return Decay(start=0.001, end=0)
-    decay = request.trace_decay if isinstance(request, Traced) else 0
+    # A trace repeats each update, so it calls for smaller ones.
+    traced = 1 - 0.9 * request.trace_decay if isinstance(request, Traced) else 1
     if situation.form == "linear":
-        share = 0.01 if isinstance(request, MonteCarlo) else 0.5 * (1 - 0.9 * decay)
+        share = 0.01 if isinstance(request, MonteCarlo) else 0.5 * traced
         return Decay(start=min(1, share * situation.full_step), end=0)
-    if isinstance(request, MonteCarlo) and not isinstance(request, Control):
+    if isinstance(request, MonteCarloPrediction):
         return ByVisits(type="visits")
-    return ByVisits(type="visits", power=0.7, start=1 - 0.9 * decay)
+    if isinstance(request, FullBackup):
+        return 1.0
+    one_step = isinstance(request, QLearning | ExpectedSarsa) and request.n_steps == 1
+    if one_step and situation.deterministic:
+        return 1.0
+    if isinstance(request, QLearning) and situation.mostly_free:
+        # Nothing wears down a lucky estimate here, and the maximum spreads it, so start low.
+        return ByVisits(type="visits", start=0.2, power=0.5)
+    on_policy = isinstance(request, Sarsa | ExpectedSarsa)
+    return ByVisits(type="visits", start=traced, power=0.6 if on_policy else 0.7)
 
 
 def epsilon(request: Learning, situation: Situation) -> Rate:
@@ -66,6 +84,6 @@ def epsilon(request: Learning, situation: Situation) -> Rate:
         return Decay(start=1, end=0.05, fraction=0.2)
     if not situation.pairs:
         return Decay(start=0.1, end=0)
-    if isinstance(request, QLearning):
-        return Decay(start=1, end=0.2, fraction=0.5)
-    return Decay(start=1, end=0, fraction=1)
+    if isinstance(request, OffPolicy) and request.target_epsilon is not None:
+        return Decay(start=1, end=0.3, fraction=0.2)
+    return Decay(type="exponential", start=1, end=0.01)

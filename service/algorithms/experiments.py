@@ -105,7 +105,14 @@ def _with_defaults(
     if isinstance(function, Network):
         situation = defaults.Situation("network", pairs)
     elif function.is_table:
-        situation = defaults.Situation("table", pairs)
+        assert isinstance(problem, Model)
+        situation = defaults.Situation(
+            "table",
+            pairs,
+            deterministic=len(problem.dynamics.next_state) == pairs,
+            gamma=_gamma(problem),
+            paying=np.count_nonzero(problem.dynamics.reward) / pairs,
+        )
         request = request.model_copy(update={"function": defaults.function(finite=True)})
     else:
         step = full_step(function, space) * _tilings(request)
