@@ -1,0 +1,82 @@
+"""Requests and answers for a finite horizon, average reward and the linear program."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from schemas.base import Label, Schema
+from schemas.solve import SolveRequest, SolveResponse, Value, Values
+
+
+class FiniteHorizonRequest(SolveRequest):
+    """The best total over a fixed number of steps."""
+
+    horizon: Annotated[int, Field(ge=1, le=10**12)]
+    """How many decisions are made."""
+    final_values: Values = 0
+    """What each state is worth after the last one, in the forms of `initial_values`."""
+
+    @model_validator(mode="after")
+    def _starts_from_the_end(self) -> Self:
+        if self.initial_values is not None:
+            raise ValueError("a finite horizon is solved from its end: use final_values")
+        return self
+
+
+class AverageRewardRequest(SolveRequest):
+    """The best long-run reward a step. It uses no gamma."""
+
+
+class Constraint(Schema):
+    """A bound on the expected discounted sum of a column, from the model's start."""
+
+    column: str
+    """A further column of the transitions, such as `fuel`. It may be `cost` beside `reward`."""
+    bound: Value
+    sense: Literal["<=", ">="] = "<="
+    """Whether the sum may be at most the bound, or must be at least it."""
+
+
+class LinearProgramRequest(SolveRequest):
+    """The optimum with its occupancies, within constraints if there are any."""
+
+    constraints: Annotated[list[Constraint], Field(max_length=100)] = []
+
+
+class Stage(Schema):
+    stage: int
+    """0 is the first decision."""
+    V: dict[str, float] | None = None
+    Q: dict[str, dict[str, float]] | None = None
+    policy: dict[str, Label | None] | None = None
+
+
+class FiniteHorizonResponse(SolveResponse):
+    """`V`, `Q` and `policy` are those of the first stage."""
+
+    stages: list[Stage] | None = None
+
+
+class AverageRewardResponse(SolveResponse):
+    """`V` is the bias. Both bounds are about `gain`."""
+
+    gain: dict[str, float]
+    """The best long-run reward a step, from each state."""
+
+
+class PricedConstraint(Constraint):
+    value: float
+    """The sum under the returned policy."""
+    price: float
+    """How much the objective improves for each unit by which the bound is loosened."""
+
+
+class LinearProgramResponse(SolveResponse):
+    """With constraints, `V` is what the policy earns, and `policy_loss_bound` is for the start."""
+
+    occupancy: dict[str, dict[str, float | None]]
+    """The expected discounted number of uses of each action. Null where that is infinite."""
+    start: Literal["given", "uniform"]
+    """Whether occupancies are from the model's `start`, or from all non-terminal states alike."""
+    policy_probabilities: dict[str, dict[str, float]] | None = None
+    constraints: list[PricedConstraint] | None = None

@@ -1,0 +1,1 @@
+"""Beyond the best expected total: a finite horizon, average reward, and constraints."""

@@ -1,0 +1,69 @@
+"""Backward induction."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from solvers.arrays import Choices, Floats
+from solvers.budget import Budget
+from solvers.exact.certificate import MARGIN, Certifier, beyond_float64, tolerance_for
+from solvers.exact.operators import backup
+from solvers.exact.solution import Options, Solution, Trace
+from solvers.model import Model
+
+
+class Stage(NamedTuple):
+    values: Floats
+    policy: Choices
+    next_values: Floats  # of the stage after, from which its Q follows
+
+
+@dataclass(frozen=True)
+class Plan:
+    solution: Solution  # of the first stage
+    stages: list[Stage]  # from the first on; the first alone unless all were asked for
+
+
+def finite_horizon(
+    model: Model,
+    gamma: float,
+    horizon: int,
+    final_values: Floats,
+    keep_stages: bool,
+    options: Options,
+    budget: Budget,
+) -> Plan:
+    """The only error is rounding, which each stage adds to what it inherits."""
+    certifier, trace = Certifier.of(model, gamma), Trace() if options.trace else None
+    steps = min(horizon, options.max_iterations or horizon)
+    stages: list[Stage] = []
+    values, error, largest, done = final_values, 0.0, 0.0, 0
+    while done < steps:
+        budget.check(done / steps)
+        step = backup(model.dynamics, gamma, values)
+        # Once the values stop changing, every earlier stage is this one again.
+        repeats = steps - done if step.change == 0 else 1
+        error = gamma**repeats * error + certifier.backup_error(step.magnitude) * (
+            repeats if gamma == 1 else min(repeats, 1 / (1 - gamma))
+        )
+        stage = Stage(step.values, step.policy, values)
+        if keep_stages:
+            stages.extend([stage] * repeats)
+        if trace is not None:
+            trace.record(step.change, MARGIN * error, step.values, step.policy)
+        values, largest, done = step.values, max(largest, step.magnitude), done + repeats
+
+    error *= MARGIN
+    tolerance = tolerance_for(options.tolerance, model, largest, error)
+    if error > tolerance and options.max_iterations is None:
+        raise beyond_float64(tolerance, error)
+    solution = Solution(
+        method="finite-horizon",
+        values=values,
+        policy=stage.policy,
+        error_bound=error if steps == horizon else None,
+        policy_loss_bound=2 * error if steps == horizon else None,
+        tolerance=tolerance,
+        iterations=steps,
+        trace=trace,
+    )
+    return Plan(solution, stages[::-1] or [stage])

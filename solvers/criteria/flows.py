@@ -1,0 +1,127 @@
+"""Occupancies: how often each pair is used, discounted. They are the linear program's variables."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.sparse.csgraph import breadth_first_order
+
+from solvers.arrays import Flags, Floats, Matrix
+from solvers.budget import Budget
+from solvers.criteria.long_run import recurrent_classes, stopped_at
+from solvers.exact.chains import mix
+from solvers.exact.end_components import end_components
+from solvers.exact.graph import incoming_of
+from solvers.exact.linear import ChainSolver
+from solvers.model import Dynamics, Model
+
+# HiGHS cannot be interrupted, and its factors fill in on a large model. So it gets a short turn on
+# a model of modest size, and the callers pivot on whole policies where that is not enough.
+HIGHS_SECONDS = 1.0
+HIGHS_STATES = 3_000
+HIGHS_ROWS = 200_000
+
+
+class Occupancy(NamedTuple):
+    flow: Floats  # by pair; in a loop that is never left, only what arrives there
+    forever: Flags  # by pair: used without end, which happens only at gamma 1
+
+
+class Program(NamedTuple):
+    flow: Floats  # by pair
+    values: Floats  # by state: the multipliers of its balance
+    prices: Floats  # by constraint
+
+
+def occupancy_of(model: Model, gamma: float, chance: Floats, budget: Budget) -> Occupancy:
+    """Of a policy, given as a probability by pair, from the model's start."""
+    chain, start = mix(model.dynamics, chance), model.start_or_uniform
+    reached = _reached_from(chain, start > 0)
+    looping = np.zeros_like(reached)
+    if gamma == 1:
+        looping, _ = recurrent_classes(chain)
+        chain = stopped_at(chain, looping)
+    visits = np.maximum(ChainSolver(chain, gamma, budget).visits(start), 0) * reached
+    owner = model.layout.pair_state
+    return Occupancy(visits[owner] * chance, (looping & reached)[owner] & (chance > 0))
+
+
+def best_flow(
+    model: Model, gamma: float, start: Floats, costs: Matrix, bounds: Floats, budget: Budget
+) -> Program | None:
+    """Maximise reward x flow, where flow is conserved and costs x flow <= bounds.
+
+    None where HiGHS finds no optimum in its turn.
+    """
+    dynamics, active = model.dynamics, ~model.layout.terminal
+    pairs = len(dynamics.reward)
+    if not 0 < active.sum() <= HIGHS_STATES or len(dynamics.next_state) > HIGHS_ROWS:
+        return None
+    balance = _balance(model, gamma, costs, budget)[active]
+    resting = balance.shape[1] - pairs
+    # Scaled to about 1, since the tolerances of HiGHS are absolute.
+    reward_scale = model.largest_reward or 1.0
+    cost_scale = scales_of(costs)
+    found = minimise(
+        np.pad(dynamics.reward / -reward_scale, (0, resting)),
+        budget,
+        A_ub=np.pad(costs / cost_scale[:, None], ((0, 0), (0, resting))),
+        b_ub=bounds / cost_scale,
+        A_eq=balance,
+        b_eq=start[active],
+    )
+    if not found.success:
+        return None
+    values = np.zeros(len(active))
+    values[active] = -reward_scale * found.eqlin.marginals
+    prices = np.maximum(-reward_scale * found.ineqlin.marginals / cost_scale, 0)
+    return Program(np.maximum(found.x[:pairs], 0), values, prices)
+
+
+def minimise(objective: Floats, budget: Budget, **rows: Any) -> Any:
+    """SciPy's `linprog`, as exact as HiGHS allows, for one turn."""
+    found = linprog(
+        objective,
+        options={
+            "time_limit": max(0.0, min(HIGHS_SECONDS, budget.remaining)),
+            "primal_feasibility_tolerance": 1e-10,
+            "dual_feasibility_tolerance": 1e-10,
+        },
+        **rows,
+    )
+    budget.check()
+    return found
+
+
+def scales_of(costs: Matrix) -> Floats:
+    largest = np.abs(costs).max(axis=1, initial=0)
+    return np.where(largest > 0, largest, 1.0)
+
+
+def _balance(model: Model, gamma: float, costs: Matrix, budget: Budget) -> sparse.csr_array:
+    """By state and variable: the flow out less the flow in.
+
+    At gamma 1, each state of a loop that is free has one more variable: the flow that rests there.
+    """
+    dynamics, size = model.dynamics, model.layout.size
+    pairs = len(dynamics.reward)
+    identity, owner = sparse.eye_array(size, format="csc"), model.layout.pair_state
+    moves = (dynamics.probability, dynamics.next_state, dynamics.row_start)
+    columns = [identity[:, owner] - gamma * sparse.csc_array(moves, (size, pairs), copy=True)]
+    if gamma == 1:
+        free = (dynamics.reward == 0) & ~costs.any(axis=0)
+        loops = end_components(dynamics, incoming_of(dynamics), free, budget)
+        columns.append(identity[:, np.unique(owner[loops.pairs])])
+    return sparse.csr_array(sparse.hstack(columns))
+
+
+def _reached_from(chain: Dynamics, starts: Flags) -> Flags:
+    """A search from one more state, which leads to all of `starts`."""
+    size = len(starts)
+    targets = np.append(chain.next_state, np.flatnonzero(starts))
+    offsets = np.append(chain.row_start[chain.pair_start], len(targets))
+    graph: Any = sparse.csr_array((np.ones(len(targets)), targets, offsets), (size + 1, size + 1))
+    reached = np.zeros(size + 1, dtype=np.bool_)
+    reached[breadth_first_order(graph, size)[0]] = True
+    return reached[:size]

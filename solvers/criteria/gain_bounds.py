@@ -1,0 +1,90 @@
+"""Proven bounds on the gain, from any policy and any guess h at its bias.
+
+While a policy stays in a set of pairs, the terms of r + Ph - h add up to its rewards but for a
+bounded rest. So its gain lies between the least and the greatest of them on that set.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import Choices, Flags, Floats, Indices
+from solvers.budget import Budget
+from solvers.exact.certificate import MARGIN, ROUNDOFF, Certifier
+from solvers.exact.chains import restrict
+from solvers.exact.end_components import end_components
+from solvers.exact.graph import incoming_of, terminal_states
+from solvers.exact.operators import backup, q_values
+from solvers.exact.optimum import auto
+from solvers.exact.solution import Options
+from solvers.model import Dynamics, Model
+
+
+class GainBounds(NamedTuple):
+    error_bound: float  # on the distance of the given gain from the optimal one
+    policy_loss_bound: float
+    floor: float  # the part of the error bound that is rounding
+
+
+def bound_gain(
+    model: Model, policy: Choices, gain: Floats, bias: Floats, budget: Budget
+) -> GainBounds:
+    """The policy's own gain bounds the optimum from below, and the best of any from above."""
+    chain = restrict(model.dynamics, policy)
+    best, own = backup(model.dynamics, 1.0, bias), backup(chain, 1.0, bias)
+    floor = Certifier.of(model, 1.0).backup_error(max(best.magnitude, own.magnitude))
+    upper, lower = np.full(len(gain), best.high), np.full(len(gain), own.low)
+    if np.ptp(gain) > floor:
+        upper = _gain_by_fate(model, model.dynamics, bias, 1, budget)
+        lower = _gain_by_fate(model, chain, bias, -1, budget)
+    error = max((upper - gain).max(), (gain - lower).max()) + floor
+    return GainBounds(MARGIN * error, MARGIN * ((upper - lower).max() + 2 * floor), floor)
+
+
+def _gain_by_fate(
+    model: Model, dynamics: Dynamics, bias: Floats, side: int, budget: Budget
+) -> Floats:
+    """A bound from above (`side` 1) or, on a chain, from below (-1), where gains differ by state.
+
+    Every run settles in an end component. Pay that component's bound once, on settling, and the
+    best expected payment bounds the gain.
+    """
+    incoming = incoming_of(dynamics)
+    loops = end_components(dynamics, incoming, np.ones(len(dynamics.reward), np.bool_), budget)
+    owner = incoming.owner[loops.pairs]
+    drift = q_values(dynamics, 1.0, bias)[loops.pairs] - bias[owner]
+    extreme = np.full(len(bias), -np.inf)
+    np.maximum.at(extreme, loops.of[owner], side * drift)
+    settles = np.isfinite(extreme[loops.of])
+    payment = np.where(settles, side * extreme[loops.of], 0.0)
+
+    # Lifted above 0, so that settling beats wandering forever.
+    lift = 2 * float(np.abs(payment).max()) or 1.0
+    game = _paid_on_settling(model, dynamics, settles | terminal_states(dynamics), payment + lift)
+    best = auto(game, 1.0, Options(), budget)
+    assert best.error_bound is not None
+    return best.values[:-1] - lift + side * (best.error_bound + 8 * ROUNDOFF * lift)
+
+
+def _paid_on_settling(model: Model, dynamics: Dynamics, stops: Flags, payment: Floats) -> Model:
+    """The same moves, unpaid, and in each of `stops` one more pair that pays and ends."""
+    end = len(stops)
+    at_pair = dynamics.pair_start[1:][stops]
+    at_row = dynamics.row_start[at_pair]
+    pair_start = _offsets(np.append(np.diff(dynamics.pair_start) + stops, 0))
+    game = Dynamics(
+        pair_start,
+        _offsets(np.insert(np.diff(dynamics.row_start), at_pair, 1)),
+        np.insert(dynamics.next_state, at_row, end),
+        np.insert(dynamics.probability, at_row, 1.0),
+        np.insert(np.zeros(len(dynamics.reward)), at_pair, payment[stops]),
+    )
+    layout = replace(model.layout, pair_start=pair_start, action=np.zeros(len(game.reward), "u4"))
+    return replace(
+        model, layout=layout, dynamics=game, row_reward=None, largest_reward=float(payment.max())
+    )
+
+
+def _offsets(lengths: Indices) -> Indices:
+    return np.append(0, np.cumsum(lengths)).astype(np.uint32)

@@ -1,0 +1,85 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from solvers.arrays import NO_PAIR
+from solvers.budget import Budget
+from solvers.criteria.average_reward import average_reward
+from solvers.exact.solution import Options
+from solvers.problems.columns import broadcast_table
+from solvers.tables.build import build_model
+from tests.brute_force import random_tiny
+
+
+def gain_and_bias(model, pairs):
+    """From the chain's limiting matrix, found by squaring its lazy version."""
+    dynamics, size = model.dynamics, model.layout.size
+    step, reward = np.eye(size), np.zeros(size)
+    for state, pair in enumerate(pairs):
+        if pair != NO_PAIR:
+            rows = slice(*dynamics.row_start[pair : pair + 2])
+            step[state] = np.bincount(dynamics.next_state[rows], dynamics.probability[rows], size)
+            reward[state] = dynamics.reward[pair]
+    limit = (np.eye(size) + step) / 2
+    for _ in range(60):
+        limit = limit @ limit
+        limit /= limit.sum(axis=1, keepdims=True)
+    gain = limit @ reward
+    return gain, np.linalg.solve(np.eye(size) - step + limit, reward - gain)
+
+
+def every_policy(model):
+    spans = itertools.pairwise(model.layout.pair_start.tolist())
+    return itertools.product(*(range(*span) or [NO_PAIR] for span in spans))
+
+
+def test_gain_bias_and_bounds_match_brute_force():
+    multichain = 0
+    for seed in range(400):
+        model = random_tiny(seed).model()
+        scale = model.largest_reward or 1
+        gains, biases = np.array(
+            [gain_and_bias(model, each) for each in every_policy(model)]
+        ).swapaxes(0, 1)
+        best = gains.max(axis=0)
+        best_bias = biases[(gains >= best - 1e-12 * scale).all(axis=1)].max(axis=0)
+        multichain += np.ptp(best) > 1e-3 * scale
+        for options in (Options(), Options(initial_values=np.zeros(len(best)), max_iterations=1)):
+            found = average_reward(model, options, Budget(60))
+            solution, noise = found.solution, 1e-14 * scale
+            own_gain, own_bias = gain_and_bias(model, solution.policy)
+            assert np.abs(found.gain - best).max() <= solution.error_bound + noise, seed
+            assert (best - own_gain).max() <= solution.policy_loss_bound + noise, seed
+            assert solution.values == pytest.approx(own_bias, rel=1e-6, abs=1e-7 * scale), seed
+            if options.max_iterations is None:
+                assert solution.converged, seed
+                assert solution.values == pytest.approx(best_bias, rel=1e-6, abs=1e-7 * scale), seed
+    assert multichain > 40
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_long_queue_has_its_closed_form_at_either_end_of_the_numbering(flipped):
+    size, arrival = 5000, 0.3
+    length = np.arange(size)[:, None]
+    after = np.clip(length + np.array([1, -1]), 0, size - 1)
+    state, next_state = (size - 1 - length, size - 1 - after) if flipped else (length, after)
+    table = broadcast_table(state, 0, next_state, [arrival, 1 - arrival], -length)
+    found = average_reward(build_model(table, None), Options(), Budget(60))
+    load = arrival / (1 - arrival)
+    assert found.gain == pytest.approx(-load / (1 - load), abs=1e-9)
+
+
+def test_a_periodic_chain_of_costs_needs_no_gamma(api):
+    columns = {
+        "state": ["day", "night"],
+        "action": ["wait", "wait"],
+        "next_state": ["night", "day"],
+        "probability": [1, 1],
+        "cost": [3, 1],
+    }
+    answer = api.post("/solve/average-reward", json={"mdp": {"transitions": columns}}).json()
+    assert answer["gain"] == pytest.approx({"day": 2, "night": 2})
+    assert answer["V"] == pytest.approx({"day": 0.5, "night": -0.5})
+    assert answer["Q"]["day"] == pytest.approx({"wait": 0.5})
+    assert answer["converged"]
