@@ -52,7 +52,8 @@ def average_reward(model: Model, options: Options, budget: Budget) -> AverageRew
         policy, before = improved, bias
 
     bounds = bound_gain(model, policy, gain, bias, budget)
-    tolerance = tolerance_for(options.tolerance, model, float(np.abs(gain).max()), bounds.floor)
+    largest = float(np.abs([gain, bias]).max())
+    tolerance = tolerance_for(options.tolerance, model, largest, bounds.floor)
     if not bounds.error_bound <= tolerance and options.max_iterations is None:
         raise beyond_float64(tolerance, bounds.error_bound)
     solution = Solution(

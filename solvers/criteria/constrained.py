@@ -55,6 +55,9 @@ class Mixture(NamedTuple):
     prices: Floats
     feasible: bool  # if not, it is the nearest to feasible, and the prices are of that aim
 
+    def worth(self, candidate: Candidate) -> float:
+        return self.feasible * candidate.reward - float(self.prices @ candidate.totals)
+
 
 @dataclass(frozen=True)
 class ConstrainedProgram:
@@ -78,15 +81,16 @@ class ConstrainedProgram:
                 if rounds == 1 and known:
                     return self._answer(mixture, None, rounds)
                 raise
-            plan, error = mixture.plan, _error_of(priced)
-            held = weight * plan.reward - mixture.prices @ plan.totals
-            settled = self._at_start(priced) - held <= max(priced.tolerance, 3 * error)
-            if known and settled and not mixture.feasible:
-                raise OutOfReach(plan.totals, mixture.prices)
+            newest = self._totalled(self._occupancy(self._chance_of(priced)).flow)
+            # The mixture is worth as much at its prices as the best of what it mixes.
+            best = max(map(mixture.worth, known), default=-np.inf)
+            settled = mixture.worth(newest) - best <= priced.tolerance
+            if settled and not mixture.feasible:
+                raise OutOfReach(mixture.plan.totals, mixture.prices)
             out_of_rounds = rounds >= (self.options.max_iterations or np.inf)
             if known and mixture.feasible and (settled or out_of_rounds):
                 return self._answer(mixture, priced, rounds)
-            known.append(self._totalled(self._occupancy(self._chance_of(priced)).flow))
+            known.append(newest)
             mixture = self._mix(known)
 
     def _opening(self) -> tuple[list[Candidate], Mixture]:

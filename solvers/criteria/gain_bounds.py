@@ -36,19 +36,20 @@ def bound_gain(
     floor = Certifier.of(model, 1.0).backup_error(max(best.magnitude, own.magnitude))
     upper, lower = np.full(len(gain), best.high), np.full(len(gain), own.low)
     if np.ptp(gain) > floor:
-        upper = _gain_by_fate(model, model.dynamics, bias, 1, budget)
-        lower = _gain_by_fate(model, chain, bias, -1, budget)
+        upper, upper_error = _gain_by_fate(model, model.dynamics, bias, 1, budget)
+        lower, lower_error = _gain_by_fate(model, chain, bias, -1, budget)
+        floor += max(upper_error, lower_error)
     error = max((upper - gain).max(), (gain - lower).max()) + floor
     return GainBounds(MARGIN * error, MARGIN * ((upper - lower).max() + 2 * floor), floor)
 
 
 def _gain_by_fate(
     model: Model, dynamics: Dynamics, bias: Floats, side: int, budget: Budget
-) -> Floats:
+) -> tuple[Floats, float]:
     """A bound from above (`side` 1) or, on a chain, from below (-1), where gains differ by state.
 
     Every run settles in an end component. Pay that component's bound once, on settling, and the
-    best expected payment bounds the gain.
+    best expected payment bounds the gain. It comes with its own error.
     """
     incoming = incoming_of(dynamics)
     loops = end_components(dynamics, incoming, np.ones(len(dynamics.reward), np.bool_), budget)
@@ -60,18 +61,18 @@ def _gain_by_fate(
     payment = np.where(settles, side * extreme[loops.of], 0.0)
 
     # Lifted above 0, so that settling beats wandering forever.
-    lift = 2 * float(np.abs(payment).max()) or 1.0
+    lift = 2 * float(np.abs(payment).max()) or model.largest_reward
     game = _paid_on_settling(model, dynamics, settles | terminal_states(dynamics), payment + lift)
-    best = auto(game, 1.0, Options(), budget)
-    assert best.error_bound is not None
-    return best.values[:-1] - lift + side * (best.error_bound + 8 * ROUNDOFF * lift)
+    best = auto(game, 1.0, Options(tolerance=1e-13 * lift, max_iterations=10_000), budget)
+    error = np.inf if best.error_bound is None else best.error_bound + 8 * ROUNDOFF * lift
+    return best.values[:-1] - lift, error
 
 
 def _paid_on_settling(model: Model, dynamics: Dynamics, stops: Flags, payment: Floats) -> Model:
     """The same moves, unpaid, and in each of `stops` one more pair that pays and ends."""
     end = len(stops)
-    at_pair = dynamics.pair_start[1:][stops]
-    at_row = dynamics.row_start[at_pair]
+    at_pair = dynamics.pair_start[1:][stops].astype(np.intp)
+    at_row = dynamics.row_start[at_pair].astype(np.intp)
     pair_start = _offsets(np.append(np.diff(dynamics.pair_start) + stops, 0))
     game = Dynamics(
         pair_start,
