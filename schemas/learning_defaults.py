@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from schemas.functions import FunctionSpec, TableFunction, TilesFunction
-from schemas.learning import ExpectedSarsa, FullBackup, Learning, MonteCarlo, MonteCarloPrediction, OffPolicy, QLearning, Sarsa, Traced
+from schemas.learning import (
+    ExpectedSarsa,
+    FullBackup,
+    Learning,
+    MonteCarlo,
+    MonteCarloPrediction,
+    OffPolicy,
+    QLearning,
+    Sarsa,
+    Traced,
+)
 from schemas.schedules import ByVisits, Decay, Rate
 
 # Episodes of the greedy policy that test it on a simulator.

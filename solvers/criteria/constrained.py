@@ -114,7 +114,8 @@ class ConstrainedProgram:
             dynamics=dynamics._replace(reward=reward),
             # With rewards by row, the certificate allows for the rounding in each pair's sum.
             row_reward=np.repeat(reward, np.diff(dynamics.row_start)),
-            largest_reward=weight * self.model.largest_reward + float(prices @ scales_of(self.costs)),
+            largest_reward=weight * self.model.largest_reward
+            + float(prices @ scales_of(self.costs)),
         )
         options = replace(self._finely, initial_values=None if last is None else last.values)
         if weight < 1:

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from solvers.arrays import Choices, Floats
 from solvers.budget import Budget
-from solvers.exact.certificate import MARGIN, Certifier, beyond_float64, tolerance_for
+from solvers.exact.certificate import (
+    MARGIN,
+    Certifier,
+    beyond_float64,
+    reward_error_in_play,
+    tolerance_for,
+)
 from solvers.exact.operators import backup
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.model import Model
@@ -33,26 +39,25 @@ def finite_horizon(
     budget: Budget,
 ) -> Plan:
     """The only error is rounding, which each stage adds to what it inherits."""
-    certifier, trace = Certifier.of(model, gamma), Trace() if options.trace else None
+    trace = Trace() if options.trace else None
     steps = min(horizon, options.max_iterations or horizon)
     stages: list[Stage] = []
-    values, error, largest, done = final_values, 0.0, 0.0, 0
+    values, largest, done = final_values, 0.0, 0
     while done < steps:
         budget.check(done / steps)
         step = backup(model.dynamics, gamma, values)
         # Once the values stop changing, every earlier stage is this one again.
         repeats = steps - done if step.change == 0 else 1
-        error = gamma**repeats * error + certifier.backup_error(step.magnitude) * (
-            repeats if gamma == 1 else min(repeats, 1 / (1 - gamma))
-        )
         stage = Stage(step.values, step.policy, values)
         if keep_stages:
             stages.extend([stage] * repeats)
         if trace is not None:
-            trace.record(step.change, MARGIN * error, step.values, step.policy)
+            trace.record(step.change, None, step.values, step.policy)
         values, largest, done = step.values, max(largest, step.magnitude), done + repeats
 
-    error *= MARGIN
+    inherited = steps if gamma == 1 else min(steps, 1 / (1 - gamma))
+    each = Certifier.of(model, gamma).noise(largest) + reward_error_in_play(model, largest)
+    error = MARGIN * inherited * each
     tolerance = tolerance_for(options.tolerance, model, largest, error)
     if error > tolerance and options.max_iterations is None:
         raise beyond_float64(tolerance, error)

@@ -11,7 +11,7 @@ import numpy as np
 
 from solvers.arrays import Choices, Flags, Floats, Indices
 from solvers.budget import Budget
-from solvers.exact.certificate import MARGIN, ROUNDOFF, Certifier
+from solvers.exact.certificate import MARGIN, ROUNDOFF, Certifier, reward_error_in_play
 from solvers.exact.chains import restrict
 from solvers.exact.end_components import end_components
 from solvers.exact.graph import incoming_of, terminal_states
@@ -33,7 +33,8 @@ def bound_gain(
     """The policy's own gain bounds the optimum from below, and the best of any from above."""
     chain = restrict(model.dynamics, policy)
     best, own = backup(model.dynamics, 1.0, bias), backup(chain, 1.0, bias)
-    floor = Certifier.of(model, 1.0).backup_error(max(best.magnitude, own.magnitude))
+    magnitude = max(best.magnitude, own.magnitude)
+    floor = Certifier.of(model, 1.0).noise(magnitude) + reward_error_in_play(model, magnitude)
     upper, lower = np.full(len(gain), best.high), np.full(len(gain), own.low)
     if np.ptp(gain) > floor:
         upper, upper_error = _gain_by_fate(model, model.dynamics, bias, 1, budget)
@@ -61,7 +62,7 @@ def _gain_by_fate(
     payment = np.where(settles, side * extreme[loops.of], 0.0)
 
     # Lifted above 0, so that settling beats wandering forever.
-    lift = 2 * float(np.abs(payment).max()) or model.largest_reward
+    lift = 2 * float(np.abs(payment).max()) or min(1.0, model.largest_reward)
     game = _paid_on_settling(model, dynamics, settles | terminal_states(dynamics), payment + lift)
     best = auto(game, 1.0, Options(tolerance=1e-13 * lift, max_iterations=10_000), budget)
     error = np.inf if best.error_bound is None else best.error_bound + 8 * ROUNDOFF * lift

@@ -43,6 +43,14 @@ def reward_error(model: Model) -> Floats | None:
     return np.asarray((2 * ROUNDOFF) * (np.diff(dynamics.row_start) + 2) * size, dtype=np.float64)
 
 
+def reward_error_in_play(model: Model, magnitude: float) -> float:
+    """The most of it among pairs that could be best while no value exceeds `magnitude`."""
+    errors = reward_error(model)
+    if errors is None:
+        return 0.0
+    return float(errors.max(initial=0, where=model.dynamics.reward + errors >= -3 * magnitude))
+
+
 class Certificate(NamedTuple):
     """What one backup of v proves."""
 

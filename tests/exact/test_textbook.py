@@ -89,7 +89,9 @@ def test_value_iteration_matches_the_pseudocode(solve, sweep, seed):
 class TestGambler:
     def test_values_and_ties(self, solve, method, options):
         answer = solve(method, {"example": "gambler"}, include=["V", "optimal_actions"], **options)
-        assert {s: answer["V"][s] for s in GAMBLER_VALUES} == pytest.approx(GAMBLER_VALUES, abs=1e-6)
+        assert {s: answer["V"][s] for s in GAMBLER_VALUES} == pytest.approx(
+            GAMBLER_VALUES, abs=1e-6
+        )
         assert answer["optimal_actions"]["51"] == [1, 49]
         assert answer["optimal_actions"]["64"] == [11, 14, 36]
 
@@ -127,7 +129,9 @@ class TestPublishedValues:
         long = list(solve(method, {"example": "chain-walk", "params": params})["V"].values())
         assert [long[0], long[9]] == pytest.approx([9.022624, 2.882027], abs=2e-6)
 
-    @pytest.mark.parametrize(("example", "value"), [("windy-gridworld", -15), ("cliff-walking", -13)])
+    @pytest.mark.parametrize(
+        ("example", "value"), [("windy-gridworld", -15), ("cliff-walking", -13)]
+    )
     def test_shortest_paths(self, solve, method, example, value):
         assert solve(method, {"example": example})["start_value"] == pytest.approx(value, abs=1e-6)
 
