@@ -9,6 +9,7 @@ from solvers.arrays import Flags, Floats, Indices, Matrix
 from solvers.functions.features import Basis
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
+from solvers.functions.regions import Regions
 from solvers.functions.space import States
 
 Function = Linear | Network
@@ -19,11 +20,16 @@ class Fitted:
     function: Function
     weights: Floats
     taught: Flags  # by weight: whether data has reached it. Of a network, the output biases count.
+    offset: float = 0.0  # added to every value
+    regions: Regions | None = None  # where each action was logged
 
     def values(self, states: States, actions: Indices) -> Floats:
         """The value of each state with the action beside it, or NaN where no data supports one."""
         known = self.function.informed(self.taught, states, actions)
-        return np.where(known, self.function.predict(self.weights, states, actions), np.nan)
+        if self.regions is not None:
+            known &= self.regions.allowed(np.asarray(states))[np.arange(len(states)), actions]
+        values = self.function.predict(self.weights, states, actions) + self.offset
+        return np.where(known, values, np.nan)
 
     def all_values(self, points: Matrix) -> Matrix:
         outputs = self.function.outputs
@@ -34,7 +40,7 @@ class Fitted:
         function = dict(vars(self.function))
         if isinstance(self.function, Linear):
             function["basis"] = self.function.basis._asdict()
-        return {"function": function, "weights": self.weights, "taught": self.taught}
+        return vars(self) | {"function": function, "regions": self.regions and vars(self.regions)}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Fitted":
@@ -44,4 +50,5 @@ class Fitted:
             if "basis" in fields
             else Network(**fields)
         )
-        return cls(function, tree["weights"], tree["taught"])
+        regions = Regions(**tree["regions"]) if tree["regions"] else None
+        return cls(function, tree["weights"], tree["taught"], tree["offset"], regions)

@@ -1,0 +1,80 @@
+"""Weighted least squares on fixed cells. The normal equations are factorized once."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
+
+from solvers.approximate.design import Cells, Design, blocks, moments
+from solvers.arrays import Floats, Indices, Integers, Matrix
+from solvers.budget import Budget
+
+# Added to the diagonal in proportion, so that redundant features need no special care.
+JITTER = 1e-12
+
+
+class LeastSquares:
+    def __init__(
+        self,
+        design: Design,
+        outputs: int,
+        cells: Cells,
+        importance: Floats | None,
+        ridge: float,
+        budget: Budget,
+    ) -> None:
+        self._design, self._cells, self._importance = design, cells, importance
+        self._solvers: list[Callable[[Floats], Floats]] = []
+        gram_of = _sparse_gram if design.is_sparse else _dense_gram
+        factorize = _sparse_solver if design.is_sparse else _dense_solver
+        for members in by_output(cells, outputs):
+            weight = None if importance is None else importance[members]
+            gram = gram_of(design, cells.point[members], weight, budget)
+            diagonal = gram.diagonal()
+            self._solvers.append(factorize(gram, ridge + JITTER * diagonal + (diagonal == 0)))
+
+    def __call__(self, targets: Floats) -> Matrix:
+        amounts = targets if self._importance is None else targets * self._importance
+        sums = moments(self._design, len(self._solvers), self._cells, amounts)
+        return np.array([solve(b) for solve, b in zip(self._solvers, sums, strict=True)])
+
+
+def by_output(cells: Cells, outputs: int) -> list[Integers]:
+    """The numbers of each output's cells."""
+    # The narrowest type lets NumPy sort by radix.
+    order = np.argsort(cells.output.astype(np.min_scalar_type(outputs)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(cells.output, minlength=outputs))[:-1])
+
+
+def _dense_gram(design: Design, points: Indices, weight: Floats | None, budget: Budget) -> Matrix:
+    gram = np.zeros((design.active, design.active))
+    for block in blocks(len(points), design.active):
+        budget.check()
+        rows = design.values.take(points[block], axis=0)
+        if weight is not None:
+            rows *= np.sqrt(weight[block, None])
+        gram += rows.T @ rows
+    return gram
+
+
+def _sparse_gram(
+    design: Design, points: Indices, weight: Floats | None, budget: Budget
+) -> sparse.csr_array:
+    gram = sparse.csr_array((len(design.kept), len(design.kept)))
+    for block in blocks(len(points), design.active):
+        budget.check()
+        rows = design.rows(points[block])
+        gram += rows.T @ (rows if weight is None else sparse.diags_array(weight[block]) @ rows)
+    return gram
+
+
+def _dense_solver(gram: Matrix, addition: Floats) -> Callable[[Floats], Floats]:
+    factor = linalg.cho_factor(gram + np.diag(addition), check_finite=False)
+    return partial(linalg.cho_solve, factor, check_finite=False)
+
+
+def _sparse_solver(gram: sparse.csr_array, addition: Floats) -> Callable[[Floats], Floats]:
+    matrix = sparse.csc_array(gram + sparse.diags_array(addition))
+    return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve

@@ -1,0 +1,88 @@
+"""Where in a space of numeric states each action has data: a small tree of splits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from solvers.arrays import Floats, Indices, Integers, Matrix
+from solvers.budget import Budget
+
+SAMPLE_SIZE = 20_000
+MAX_DEPTH = 12
+# A split must make the logged actions this much likelier, in nats. Chance seldom does.
+EVIDENCE = 20.0
+_MOST_COUNTS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Arrays by node. A leaf leads to itself."""
+
+    input: Integers
+    threshold: Floats
+    below: Integers
+    above: Integers
+    logged: NDArray[np.bool_]  # a column an action
+
+    def allowed(self, points: Matrix) -> NDArray[np.bool_]:
+        """A row a point and a column an action."""
+        if self.logged.all():
+            return np.ones((len(points), self.logged.shape[1]), np.bool_)
+        node = np.zeros(len(points), np.int64)
+        moving = np.arange(len(points))
+        while len(moving):
+            here = node[moving]
+            low = points[moving, self.input[here]] <= self.threshold[here]
+            node[moving] = there = np.where(low, self.below[here], self.above[here])
+            moving = moving[there != here]
+        return self.logged[node]
+
+
+def find_regions(points: Matrix, action: Indices, actions: int, budget: Budget) -> Regions:
+    """Split wherever the log's choice of action clearly differs on the two sides."""
+    nodes: list[list[Any]] = []
+
+    def grow(rows: Integers, depth: int) -> int:
+        budget.check()
+        number = len(nodes)
+        logged = np.bincount(action[rows], minlength=actions) > 0
+        nodes.append([0, 0.0, number, number, logged])
+        split = _best_split(points[rows], action[rows]) if depth < MAX_DEPTH else None
+        if split is not None:
+            low = points[rows, split[0]] <= split[1]
+            nodes[number][:4] = *split, grow(rows[low], depth + 1), grow(rows[~low], depth + 1)
+        return number
+
+    grow(_sample(action, actions), 0)
+    return Regions(*map(np.array, zip(*nodes, strict=True)))
+
+
+def _sample(action: Indices, actions: int) -> Integers:
+    """About as many rows of each action, so that a rare one is not lost."""
+    share = max(16, min(SAMPLE_SIZE, _MOST_COUNTS // actions) // actions)
+    chance = share / np.maximum(1, np.bincount(action, minlength=actions))
+    return np.flatnonzero(np.random.default_rng(0).random(len(action)) < chance[action])
+
+
+def _best_split(points: Matrix, action: Indices) -> tuple[int, float] | None:
+    best, split = EVIDENCE, None
+    taken = action[:, None] == np.unique(action)
+    for input, column in enumerate(points.T):
+        order = np.argsort(column)
+        ranked, counts = column[order], np.cumsum(taken[order], axis=0)
+        cuts = np.flatnonzero(ranked[:-1] < ranked[1:])
+        gain = _fit(counts[cuts]) + _fit(counts[-1] - counts[cuts]) - _fit(counts[-1:])
+        if len(cuts) and gain.max() > best:
+            cut = cuts[gain.argmax()]
+            middle = (ranked[cut] + ranked[cut + 1]) / 2
+            best, split = gain.max(), (input, middle if middle < ranked[cut + 1] else ranked[cut])
+    return split
+
+
+def _fit(counts: NDArray[np.int64]) -> Floats:
+    """The log-likelihood of each row of counts under its own frequencies."""
+    total = counts.sum(axis=1)
+    return np.asarray(xlogy(counts, counts).sum(axis=1) - xlogy(total, total))
