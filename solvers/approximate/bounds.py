@@ -1,18 +1,20 @@
-"""What the theory promises about the loss of an approximate method's policy. All need gamma < 1."""
+"""What the theory promises about the loss of an approximate method's policy. NaN at gamma 1."""
+
+import math
 
 
 def value_iteration_bound(gamma: float, error: float, initial_error: float, steps: int) -> float:
-    """After `steps` backups, none fitted worse than `error`, from `initial_error` off the optimum."""
-    return _amplified(gamma, error) + 2 * gamma ** (steps + 1) / (1 - gamma) * initial_error
+    """After `steps` backups, each fitted within `error`, from `initial_error` off the optimum."""
+    if gamma == 1:
+        return math.nan
+    return limit_bound(gamma, error) + 2 * gamma ** (steps + 1) / (1 - gamma) * initial_error
 
 
 def policy_iteration_bound(gamma: float, error: float, initial_loss: float, steps: int) -> float:
-    """After `steps` improvements, each on an evaluation within `error`.
-
-    The second term vanishes in the limit, which is all that the usual statement covers.
-    """
-    return _amplified(gamma, error) + gamma**steps * initial_loss
+    """After `steps` improvements, each on an evaluation within `error`."""
+    return limit_bound(gamma, error) + gamma**steps * initial_loss
 
 
-def _amplified(gamma: float, error: float) -> float:
-    return 2 * gamma / (1 - gamma) ** 2 * error
+def limit_bound(gamma: float, error: float) -> float:
+    """What is left of either bound once the start has been forgotten."""
+    return 2 * gamma / (1 - gamma) ** 2 * error if gamma < 1 else math.nan

@@ -1,60 +1,94 @@
 """Tells iterates that run away from those that are only slow, or that wander within bounds."""
 
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from solvers.arrays import Floats
+from solvers.errors import Diverged
 
 # No fixed point this many times beyond the true values is of any use.
 BLOWN_UP = 1e6
 # A trend counts once it has held over this many stretches of the later half of the iterations.
 STRETCHES = 8
 NOISE = 1e-9
+# A change this small beside the values is rounding.
+ROUNDING = 1e-13
 
 
-@dataclass
 class Watch:
-    reach: float  # exact iterations would stay within this magnitude
-    changes: list[float] = field(default_factory=list)
-    sizes: list[float] = field(default_factory=list)
+    def __init__(self, reach: float, start: Floats) -> None:
+        self.reach = reach  # exact iterations would stay within this magnitude
+        self.changes: list[float] = []
+        self.sizes: list[float] = []
+        self.latest = start
 
-    def record(self, before: Floats, after: Floats) -> None:
-        self.changes.append(largest(after - before))
-        self.sizes.append(largest(after))
+    def record(self, values: Floats) -> None:
+        self.changes.append(largest(values - self.latest))
+        self.sizes.append(largest(values))
+        self.latest = values
+
+    def has_settled(self, short: float) -> bool:
+        """A short step is not enough: so begins a divergence from a tiny start."""
+        *earlier, change = self.changes[-2:]
+        if change <= ROUNDING * self.sizes[-1]:
+            return not self.blown_up
+        return change <= short and len(self.changes) > 2 and change < earlier[0]
 
     @property
     def blown_up(self) -> bool:
         return not self.sizes[-1] <= BLOWN_UP * self.reach
 
-    @property
-    def calming(self) -> bool:
-        """Whether the steps have been getting shorter."""
-        return self._has_trend and bool((_ratios(self.changes) < 1 - NOISE).all())
-
-    @property
-    def escaping(self) -> bool:
-        """Whether the values keep growing: ever faster, or steadily and already out of reach."""
-        if not self._has_trend or not (_ratios(self.sizes) > 1).all():
-            return False
-        pace = _ratios(self.changes).min()
-        return bool(pace > 1 + NOISE or (pace > 1 - NOISE and self.sizes[-1] > 2 * self.reach))
+    def runs_away(self, later: Iterator[Floats], most: int, short: float) -> bool:
+        """Follows up to `most` later iterates, for as long as the matter is open."""
+        later = itertools.islice(later, most)
+        while not self.blown_up:
+            due = len(self.changes) % (2 * STRETCHES) == 0
+            if self.has_settled(short) or (due and self._is_calming()):
+                return False
+            if (values := next(later, None)) is None:
+                return self._is_escaping()
+            self.record(values)
+        return True
 
     @property
     def growth(self) -> float:
         """The factor by which a step has lately exceeded the one before."""
-        later = self.changes[len(self.changes) // 2 :]
-        if len(later) < 2 or later[0] == 0:
+        late = self.changes[len(self.changes) // 2 :]
+        if len(late) < 2 or late[0] == 0:
             return float("nan")
-        return float((later[-1] / later[0]) ** (1 / (len(later) - 1)))
+        return float((late[-1] / late[0]) ** (1 / (len(late) - 1)))
 
-    @property
-    def _has_trend(self) -> bool:
-        return len(self.changes) >= 2 * STRETCHES
+    def _is_calming(self) -> bool:
+        return bool((_ratios(self.changes) < 1 - NOISE).all())
+
+    def _is_escaping(self) -> bool:
+        """Whether the values keep growing: ever faster, or steadily and already out of reach."""
+        if len(self.sizes) < 2 * STRETCHES or not (_ratios(self.sizes) > 1).all():
+            return False
+        pace = _ratios(self.changes).min()
+        return bool(pace > 1 + NOISE or (pace > 1 - NOISE and self.sizes[-1] > 2 * self.reach))
+
+
+class Runaway(Diverged):
+    """Carries the iterations, for the caller to put in the user's terms."""
+
+    def __init__(self, watch: Watch, rounds: Sequence[Any] = ()) -> None:
+        pace = f", each step {watch.growth:.6g} times the last" if watch.growth > 0 else ""
+        super().__init__(
+            f"The values grow without limit: they reached {watch.sizes[-1]:.3g} in "
+            f"{len(watch.sizes):,} iterations{pace}. Fitting this function class stretches errors "
+            "more than gamma shrinks them. Use a class that averages (a table, or the aggregation "
+            "basis), other features, or a lower gamma.",
+            growth_factor=watch.growth if np.isfinite(watch.growth) else None,
+        )
+        self.watch, self.rounds = watch, rounds
 
 
 def largest(values: Floats) -> float:
-    return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
+    return float(np.maximum(values.max(initial=0), -values.min(initial=0))) + 0.0
 
 
 def _ratios(series: list[float]) -> Floats:

@@ -1,0 +1,87 @@
+"""The truth that an approximate method on a known model is measured against."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from solvers.approximate.divergence import largest
+from solvers.arrays import Choices, Floats
+from solvers.budget import Budget
+from solvers.exact.evaluation import policy_values
+from solvers.exact.operators import q_values
+from solvers.exact.optimum import auto
+from solvers.exact.solution import Options
+from solvers.model import Model
+
+Stop = Literal["settled", "cycle", "max-iterations", "endless-policy"]
+
+# The first rounds of a trace keep their tables, up to this many numbers in all.
+TRACE_VALUES = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round:
+    """One iteration. A loss is NaN where it was not measured or is not finite."""
+
+    approximation_error: float
+    change: float
+    largest_value: float
+    loss: float
+    loss_bound: float
+    gain: float | None = None  # the least over all pairs
+    best_gain: float | None = None
+    tables: "Tables | None" = None
+
+
+@dataclass(frozen=True)
+class Tables:
+    values: Floats
+    policy: Choices
+    gains: Floats | None = None  # by pair
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approximation:
+    values: Floats
+    q: Floats
+    policy: Choices
+    stopped: Stop
+    loss_bound: float
+    rounds: list[Round] = field(default_factory=list)
+
+
+class Grader:
+    def __init__(self, model: Model, gamma: float, tolerance: float | None, budget: Budget) -> None:
+        self.model, self.gamma, self.budget = model, gamma, budget
+        usual = auto(model, gamma, Options(), budget)
+        self.tolerance = usual.tolerance if tolerance is None else tolerance
+        self.optimum = usual.values
+        self.accuracy = usual.error_bound or 0.0
+        self._noise = 2 * usual.tolerance
+        self._last: tuple[Choices | Floats, Floats] | None = None
+
+    def q_of(self, values: Floats) -> Floats:
+        return q_values(self.model.dynamics, self.gamma, values)
+
+    def knows(self, policy: Choices | Floats) -> bool:
+        last = self._last and self._last[0]
+        return last is not None and last.dtype == policy.dtype and np.array_equal(last, policy)
+
+    def values_of(self, policy: Choices | Floats) -> Floats:
+        """What the policy really earns; NaN where that is not finite."""
+        if self._last is None or not self.knows(policy):
+            self._last = policy, policy_values(self.model, self.gamma, policy, self.budget)
+        return self._last[1]
+
+    def loss(self, policy: Choices | Floats, by_pair: bool) -> float:
+        """The most that the policy loses in any state or pair; 0 if too little to be measured."""
+        values = self.values_of(policy)
+        loss = largest(
+            self.q_of(self.optimum) - self.q_of(values) if by_pair else self.optimum - values
+        )
+        return 0.0 if loss <= self._noise else loss if math.isfinite(loss) else math.nan
+
+    def keeps_tables(self, iteration: int) -> bool:
+        return iteration * len(self.model.dynamics.reward) <= TRACE_VALUES
