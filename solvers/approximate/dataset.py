@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.arrays import Flags, Floats, Indices, Integers, Matrix
+from solvers.errors import InvalidRequest
 from solvers.tables.labels import Labels
 
 
@@ -32,11 +33,16 @@ class Dataset:
     sign: float = 1.0
     gamma: float | None = None
     start: Floats | None = None  # a probability by labelled state
-    terminal: Flags | None = None  # by labelled state: those known to be worth 0
     unseen_value: float | None = None  # signed like `reward`; None asks for the pessimistic one
 
     def __len__(self) -> int:
         return len(self.action)
+
+    @property
+    def discount(self) -> float:
+        if self.gamma is None:
+            raise InvalidRequest("dataset.gamma is missing. Give the discount, from 0 to 1.")
+        return self.gamma
 
     def take(self, rows: Integers) -> "Dataset":
         before, after = self.states.before[rows], self.states.after[rows]

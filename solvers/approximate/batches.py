@@ -1,0 +1,176 @@
+"""Samples made ready for many fits. Labelled and numeric states look alike from outside."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.approximate.counted import Counted
+from solvers.approximate.dataset import Dataset, NumericStates
+from solvers.approximate.design import Cells
+from solvers.approximate.greedy import best_pairs
+from solvers.approximate.projection import Projection
+from solvers.approximate.regression import Fitting, regression_on
+from solvers.arrays import NO_PAIR, Floats
+from solvers.budget import Budget
+from solvers.exact.operators import q_values
+from solvers.functions.linear import Linear
+from solvers.functions.regions import Regions
+
+# What a policy does at each of the states that a batch looks ahead to.
+Picks = NDArray[np.integer]
+
+
+class Rows(NamedTuple):
+    """By row of the log: what multi-step targets are made of."""
+
+    one_step: Floats  # the reward plus the discounted value of what follows
+    q: Floats
+    onward: Floats  # the policy's chance of the next row's action; 0 where that row is unrelated
+
+
+class Batch(Protocol):
+    """A cell is what gets a target: a row, or all the rows of one pair together."""
+
+    dataset: Dataset
+    initial_weights: Floats
+    is_linear: bool
+
+    def constant(self, value: float) -> Floats:
+        """The same value at each state ahead."""
+
+    def best(self, weights: Floats) -> tuple[Floats, Picks]:
+        """At each state ahead: the greatest value of an action that has data, and which."""
+
+    def picked(self, weights: Floats, picks: Picks) -> Floats: ...
+
+    def average(self, weights: Floats) -> Floats:
+        """At each state ahead: the mean value of the actions that have data."""
+
+    def targets(self, ahead: Floats) -> Floats:
+        """By cell: the reward plus the discounted value of the state ahead."""
+
+    def rows(self, weights: Floats, ahead: Floats, picks: Picks, epsilon: float) -> Rows: ...
+
+    def by_cell(self, by_row: Floats) -> Floats: ...
+
+    def fit(self, targets: Floats, previous: Floats) -> Floats: ...
+
+
+class LabelledBatch:
+    """Least squares over rows equals least squares over their pairs' means, weighted by count."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        counted: Counted,
+        fitting: Fitting,
+        rng: np.random.Generator,
+        budget: Budget,
+    ) -> None:
+        self.dataset, self._counted, self._layout = dataset, counted, counted.model.layout
+        self._projection = Projection(fitting, self._layout, True, counted.count, rng, budget)
+        self._choices = np.maximum(1, np.diff(self._layout.pair_start))
+        self._followed = dataset.followed
+        self.initial_weights = self._projection.initial_weights
+        self.is_linear = self._projection.is_linear
+        self.fit, self.q = self._projection.fit, self._projection.values
+
+    def constant(self, value: float) -> Floats:
+        return np.where(self._layout.terminal, 0.0, value)
+
+    def best(self, weights: Floats) -> tuple[Floats, Picks]:
+        return best_pairs(self._layout.pair_start, self.q(weights))
+
+    def picked(self, weights: Floats, picks: Picks) -> Floats:
+        return np.where(picks == NO_PAIR, 0.0, self.q(weights)[picks])
+
+    def average(self, weights: Floats) -> Floats:
+        totals = np.bincount(self._layout.pair_state, self.q(weights), self._layout.size)
+        return np.asarray(totals / self._choices)
+
+    def targets(self, ahead: Floats) -> Floats:
+        return q_values(self._counted.model.dynamics, self.dataset.discount, ahead)
+
+    def rows(self, weights: Floats, ahead: Floats, picks: Picks, epsilon: float) -> Rows:
+        pair, after = self._counted.pair, self._counted.after
+        greedy = picks[after] == np.roll(pair, -1)
+        return Rows(
+            self.dataset.reward + self.dataset.discount * self._counted.filled(ahead)[after],
+            self.q(weights)[pair],
+            self._followed * ((1 - epsilon) * greedy + epsilon / self._choices[after]),
+        )
+
+    def by_cell(self, by_row: Floats) -> Floats:
+        count = self._counted.count
+        return np.bincount(self._counted.pair, by_row, len(count)) / np.maximum(count, 1)
+
+
+class NumericBatch:
+    def __init__(
+        self,
+        dataset: Dataset,
+        regions: Regions | None,
+        fitting: Fitting,
+        rng: np.random.Generator,
+        budget: Budget,
+    ) -> None:
+        states, rows = numeric(dataset), len(dataset)
+        self.dataset, self._followed = dataset, dataset.followed
+        # A state that the next row starts from has its features worked out only once.
+        apart = np.flatnonzero(~self._followed & ~dataset.terminated)
+        points = np.concatenate((states.before, states.after.take(apart, axis=0)))
+        self._cells = Cells(np.arange(rows, dtype=np.uint32), dataset.action)
+        self._ahead = self._cells.point + self._followed
+        self._ahead[apart] = rows + np.arange(len(apart))
+        self._discount = dataset.discount * ~dataset.terminated
+
+        self.regression = regression_on(fitting, points, self._cells, None, rng, budget)
+        self._allowed = self.regression.informed(self._ahead)
+        if not self._allowed.all() or not (regions is None or regions.logged.all()):
+            self._narrow(regions)
+        self.initial_weights, self.fit = self.regression.initial_weights, self.regression.fit
+        self.is_linear = isinstance(fitting.function, Linear)
+
+    def _narrow(self, regions: Regions | None) -> None:
+        """Where that leaves no action, the value ahead can only be the function's best guess."""
+        if regions is not None:
+            self._allowed &= regions.allowed(numeric(self.dataset).after)
+        logged = np.bincount(self.dataset.action, minlength=self._allowed.shape[1]) > 0
+        self._allowed[~self._allowed.any(axis=1)] = logged
+
+    def constant(self, value: float) -> Floats:
+        return np.full(len(self._ahead), value)
+
+    def best(self, weights: Floats) -> tuple[Floats, Picks]:
+        return self.regression.best(weights, self._ahead, self._allowed)
+
+    def picked(self, weights: Floats, picks: Picks) -> Floats:
+        actions = picks.astype(np.uint32, copy=False)
+        return self.regression.values(weights, Cells(self._ahead, actions))
+
+    def average(self, weights: Floats) -> Floats:
+        total = np.zeros(len(self._ahead))
+        for action, allowed in enumerate(self._allowed.T):
+            total += allowed * self.picked(weights, np.full(len(total), action, np.uint32))
+        return np.asarray(total / self._allowed.sum(axis=1))
+
+    def targets(self, ahead: Floats) -> Floats:
+        targets: Floats = self._discount * ahead
+        targets += self.dataset.reward
+        return targets
+
+    def rows(self, weights: Floats, ahead: Floats, picks: Picks, epsilon: float) -> Rows:
+        chance = (1 - epsilon) * (picks == np.roll(self.dataset.action, -1))
+        if epsilon:
+            chance += epsilon / self._allowed.sum(axis=1)
+        q = self.regression.values(weights, self._cells)
+        return Rows(self.targets(ahead), q, self._followed * chance)
+
+    def by_cell(self, by_row: Floats) -> Floats:
+        return by_row
+
+
+def numeric(dataset: Dataset) -> NumericStates:
+    assert isinstance(dataset.states, NumericStates)
+    return dataset.states
