@@ -1,0 +1,1 @@
+"""Each form of a log becomes the same dataset."""

@@ -1,0 +1,158 @@
+"""A dataset from a table of logged steps."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from schemas.datasets import LogFormat
+from service.formats.datasets.roles import Roles, find_roles
+from service.formats.tables.cells import Cells, flags_of, is_blank, is_text
+from service.formats.tables.raw import Batch, Columns, Kind, RawTable
+from solvers.approximate.dataset import Dataset, LabelledStates, NumericStates
+from solvers.arrays import Flags
+from solvers.errors import InvalidModel, TooLarge
+from solvers.tables.faults import quoted
+from solvers.tables.labels import encode, encode_together
+
+MAX_FEATURES = 1000
+LARGEST_NUMBER = 1e100
+
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+# As pandas and NumPy print a list, a tuple or an array.
+_VECTOR = rf"^\s*[\[(]\s*(?:{_NUMBER}[,\s]*)+[\])]\s*$"
+
+
+@dataclass(frozen=True)
+class Log:
+    dataset: Dataset  # in the user's sign
+    is_cost: bool
+    ignored_columns: Sequence[str]
+
+
+def read_log(raw: RawTable, form: LogFormat) -> Log:
+    roles = find_roles(raw, form.features)
+    ignored = raw.others(roles.columns)
+    batches = raw.batches([raw.names.index(name) for name in roles.columns])
+    first = next(batches, None)
+    if first is None:
+        raise InvalidModel("The log has no rows below its header. Add the steps.")
+    batches = itertools.chain([first], batches)
+
+    if roles.paired and form.states == "labelled":
+        raise InvalidModel("Labelled states need the columns state and next_state.")
+    if not roles.paired and form.states != "labelled" and (width := _width(first.cells[0])):
+        before, after = ([f"{name}[{i}]" for i in range(width)] for name in roles.columns[:2])
+        roles = replace(roles, before=before, after=after, paired=True)
+        batches = (_spread(batch, width) for batch in batches)
+    if len(roles.before) > MAX_FEATURES:
+        raise TooLarge(f"The log has more than the limit of {MAX_FEATURES:,} features.")
+    numeric = roles.paired or form.states == "numeric"
+    numeric |= not numeric and form.states is None and _are_measurements(raw, first.cells[:2])
+
+    kinds = dict.fromkeys(roles.columns, Kind.FLAGS)
+    kinds |= dict.fromkeys((*roles.before, *roles.after), Kind.NUMBERS if numeric else Kind.LABELS)
+    kinds |= {roles.action: Kind.LABELS, roles.payoff: Kind.AMOUNTS}
+    filled = _with_endings_filled(batches, roles)
+    columns = replace(raw, names=roles.columns, batches=lambda _: filled).read(kinds)
+    return Log(_dataset(columns, roles, numeric), roles.is_cost, ignored)
+
+
+def _dataset(columns: Columns, roles: Roles, numeric: bool) -> Dataset:
+    arrays = columns.arrays
+    for name in (roles.payoff, *roles.before, *roles.after) if numeric else (roles.payoff,):
+        for row in np.flatnonzero(np.abs(arrays[name]) > LARGEST_NUMBER)[:1]:
+            raise InvalidModel(
+                f"Row {columns.row_number(int(row))}, column {quoted(name)}: the number is "
+                f"beyond {LARGEST_NUMBER:g}. Rescale the column."
+            )
+    states: LabelledStates | NumericStates
+    if numeric:
+        before, after = (
+            np.column_stack([arrays.pop(name) for name in side])
+            for side in (roles.before, roles.after)
+        )
+        states = NumericStates(_feature_names(roles.before), before, after)
+    else:
+        labels, codes = encode_together(arrays[roles.before[0]], arrays[roles.after[0]])
+        states = LabelledStates(labels, *codes)
+    actions, action = encode(arrays[roles.action])
+    ended = np.array(arrays[roles.terminated]) if roles.terminated else np.zeros(len(action), bool)
+    if roles.truncated:
+        ended &= ~arrays[roles.truncated]
+    return Dataset(states, actions, action, arrays[roles.payoff] + 0.0, ended)
+
+
+def _feature_names(columns: Sequence[str]) -> tuple[str, ...]:
+    """`state.x` is how a nested field is spelled out, and `x` is what the user calls it."""
+    nested = all(name.startswith("state.") for name in columns)
+    return tuple(name.removeprefix("state.") if nested else name for name in columns)
+
+
+def _are_measurements(raw: RawTable, columns: Sequence[Cells]) -> bool:
+    """Whether nearly all of these cells are numbers, and not all of them whole."""
+    numbers = np.concatenate(copy.deepcopy(raw.numbers).read(columns))
+    numbers = numbers[~np.concatenate([is_blank(cells) for cells in columns])]
+    finite = numbers[np.isfinite(numbers)]
+    return len(finite) > 0.9 * len(numbers) and bool((finite != np.floor(finite)).any())
+
+
+def _width(cells: Cells) -> int:
+    """How many numbers each cell holds, if they are vectors. `(2, 3)` is a label."""
+    if not isinstance(cells, pl.Series):
+        return 0
+    some = cells.head(1000).filter(~is_blank(cells.head(1000)))
+    if is_text(some):
+        vectors = some.str.contains(_VECTOR).all() and some.str.contains(r"\.").any()
+    else:
+        vectors = isinstance(some.dtype, pl.List | pl.Array)
+    return len(_as_lists(some)[0]) if vectors and len(some) else 0
+
+
+def _as_lists(cells: Cells) -> pl.Series:
+    series = pl.Series(cells)
+    if isinstance(series.dtype, pl.Array):
+        return series.arr.to_list()
+    if isinstance(series.dtype, pl.List):
+        return series
+    return series.cast(pl.String).str.extract_all(r"[^\s,()\[\]]+")
+
+
+def _spread(batch: Batch, width: int) -> Batch:
+    """The first two columns, each as `width` columns."""
+    spread: list[Cells] = []
+    for lists in map(_as_lists, batch.cells[:2]):
+        for row in (lists.list.len() > width).arg_true()[:1]:
+            raise InvalidModel(
+                f"Row {batch.first_row + row} has a state of more than {width} numbers. "
+                "Give every state the same length."
+            )
+        spread += [lists.list.get(i, null_on_oob=True) for i in range(width)]
+    return Batch(batch.first_row, [*spread, *batch.cells[2:]])
+
+
+def _with_endings_filled(batches: Iterator[Batch], roles: Roles) -> Iterator[Batch]:
+    """Nothing follows a row that ends its episode, so its next state may be left empty."""
+    width = len(roles.before)
+    for batch in batches:
+        cells = list(batch.cells)
+        if roles.terminated:
+            ended = flags_of(cells[2 * width + 2])[0]
+            if roles.truncated:
+                ended = ended & ~flags_of(cells[-1])[0]
+            for i in range(width):
+                cells[width + i] = _filled(cells[width + i], cells[i], ended)
+        yield Batch(batch.first_row, cells)
+
+
+def _filled(after: Cells, before: Cells, ended: Flags) -> Cells:
+    given, stand_in = pl.Series(after), pl.Series(before)
+    gaps = ended & is_blank(given.fill_nan(None) if given.dtype.is_float() else given)
+    if not gaps.any():
+        return after
+    if is_text(given) or is_text(stand_in):
+        given, stand_in = given.cast(pl.String), stand_in.cast(pl.String)
+    return stand_in.zip_with(pl.Series(gaps), given)
