@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from schemas.base import Label, Probability, Schema
+from schemas.mdp import StoredModel
 
 
 class DatasetOptions(Schema):
@@ -27,3 +28,75 @@ class DatasetRef(DatasetOptions):
 
     id: str
     """From `POST /datasets`."""
+
+
+class LogFormat(Schema):
+    """How to read a log's states, where its columns leave that open."""
+
+    states: Literal["labelled", "numeric"] | None = None
+    """By default one column of states holds labels, unless it holds numbers with fractions."""
+    features: Annotated[list[str], Field(max_length=1000)] | None = None
+    """The columns that make up a numeric state. By default, all that have a `next_` twin."""
+
+
+State = Label | float | list[float] | dict[str, float]
+
+
+class Step(Schema):
+    """One logged step. Pairs of numbers such as `x` and `next_x` may stand for the two states."""
+
+    state: State
+    action: Label
+    reward: float = 0
+    cost: float = 0
+    """In place of `reward`; the objective is then `min`."""
+    next_state: State | None
+    """It may be null where `terminated` is true."""
+    terminated: bool = False
+    """The episode really ended here. Leave it false where the log merely stops."""
+
+
+class DatasetUpload(DatasetOptions, LogFormat):
+    """Logged experience, in the order in which it happened."""
+
+    # Described here, and read straight into arrays: a parsed upload has none.
+    transitions: list[Step] | dict[str, list[State | bool | None]] | None = None
+    """A list of rows, or an object of columns."""
+
+
+class StoredDataset(Schema):
+    id: str
+    """The same content always has the same id."""
+    transitions: int
+    """The number of rows."""
+    states: int | None
+    """Null where states are numeric."""
+    features: list[str] | None
+    """What a numeric state is made of, in the order that `act` takes."""
+    actions: int
+    rows_by_action: dict[str, int]
+    """The first thousand."""
+    terminated: int
+    """The number of rows that end an episode."""
+    unseen_states: int | None
+    """Labelled states that are reached, and of which the log tells nothing more."""
+    gamma: float | None
+    objective: Literal["max", "min"]
+    created_at: str
+    ignored_columns: list[str] = Field(default_factory=list)
+    """The columns of the upload that were not read."""
+
+
+class StoredDatasets(Schema):
+    datasets: list[StoredDataset]
+    next: str | None
+    """Pass this as `after` for the next page."""
+
+
+class CountedModel(StoredModel):
+    """A stored model whose probabilities are a log's frequencies."""
+
+    unseen_states: int
+    """The number of states seen only as a destination."""
+    unseen_value: float | None
+    """What each is worth at this `gamma`. The pessimistic value follows any other gamma too."""

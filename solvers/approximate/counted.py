@@ -8,9 +8,12 @@ from solvers.approximate.dataset import Dataset, LabelledStates
 from solvers.approximate.divergence import largest
 from solvers.arrays import Flags, Floats, Indices, Integers
 from solvers.model import Dynamics, Layout, Model
+from solvers.tables.labels import Label, Labels
+from solvers.tables.table import Table
 
 # At gamma 1 the worst reward cannot go on for ever, so it goes on for at least this many steps.
 LEAST_HORIZON = 10_000
+NO_DATA, NO_DATA_END = "(no data)", "(no data, end)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +22,27 @@ class Counted:
     pair: Integers  # by row of the log
     after: Indices  # by row: the state that follows, or the unlabelled end
     count: Floats  # by pair
-    unseen: Flags  # by state: reached with the episode still going, and never left
+    unseen: Flags  # by state
     unseen_value: float
 
     def filled(self, values: Floats) -> Floats:
         return np.where(self.unseen, self.unseen_value, values)
 
 
-def pessimistic_value(dataset: Dataset) -> float:
-    """The least that any state could be worth, so that having no data never looks attractive."""
-    gamma = dataset.discount
-    return worst_reward(dataset) * (1 / (1 - gamma) if gamma < 1 else long_horizon(dataset))
+def unseen_states(dataset: Dataset) -> Flags:
+    """By label: reached with the episode still going, and never left."""
+    states = labelled(dataset)
+    unseen = np.zeros(len(states.labels), np.bool_)
+    unseen[states.after[~dataset.terminated]] = True
+    unseen[states.before] = False
+    return unseen
+
+
+def unseen_value(dataset: Dataset) -> float:
+    """By default the least that any state could be worth, so that no data never looks good."""
+    if dataset.unseen_value is not None:
+        return dataset.unseen_value
+    return worst_reward(dataset) * horizon(dataset)
 
 
 def worst_reward(dataset: Dataset) -> float:
@@ -37,7 +50,12 @@ def worst_reward(dataset: Dataset) -> float:
     return float(dataset.reward.min(initial=0))
 
 
-def long_horizon(dataset: Dataset) -> int:
+def horizon(dataset: Dataset) -> float:
+    """How many times over a reward can count."""
+    return 1 / (1 - dataset.discount) if dataset.discount < 1 else _many_steps(dataset)
+
+
+def _many_steps(dataset: Dataset) -> int:
     return max(len(dataset), LEAST_HORIZON)
 
 
@@ -64,9 +82,9 @@ def count(dataset: Dataset, known: Layout | None = None) -> Counted:
     probability = np.bincount(outcome) / tries[source]
 
     unseen = np.zeros(size, np.bool_)
-    unseen[after[~dataset.terminated]] = True
-    unseen &= layout.terminal
-    value = pessimistic_value(dataset) if dataset.unseen_value is None else dataset.unseen_value
+    if known is None:
+        unseen[:end] = unseen_states(dataset)
+    value = unseen_value(dataset)
     paid = dataset.reward + dataset.discount * value * unseen[after]
     dynamics = Dynamics(
         layout.pair_start,
@@ -87,6 +105,59 @@ def count(dataset: Dataset, known: Layout | None = None) -> Counted:
         constraint_columns={},
     )
     return Counted(model, pair, after, tries, unseen, value)
+
+
+def counted_table(dataset: Dataset) -> tuple[Table, list[Label]]:
+    """The rows of a model that stands by itself at any gamma, and its further terminal states."""
+    states, actions = labelled(dataset), len(dataset.actions)
+    size = len(states.labels)
+    _, pair = _ranks(states.before.astype(np.int64) * actions + dataset.action, size * actions)
+    keys = (pair * size + states.after) * 2 + dataset.terminated
+    _, first, outcome, times = np.unique(keys, True, True, True)
+    table = Table(
+        states.labels,
+        dataset.actions,
+        states.before[first],
+        dataset.action[first],
+        states.after[first],
+        times / np.bincount(pair)[pair[first]],
+        dataset.sign * np.bincount(outcome, dataset.reward) / times + 0.0,
+        dataset.terminated[first],
+    )
+    unseen = np.flatnonzero(unseen_states(dataset)).astype(np.uint32)
+    ways = _ways_on(dataset) if len(unseen) else []
+    for name, reward, ends in ways:
+        table = _with_action(table, unseen, name, dataset.sign * reward, ends)
+    return table, [] if ways else [states.labels[state] for state in unseen]
+
+
+def _ways_on(dataset: Dataset) -> list[tuple[str, float, bool]]:
+    """Made-up actions that give an unseen state its value: name, reward and whether it ends."""
+    if dataset.unseen_value is not None:
+        return [(NO_DATA, dataset.unseen_value, True)] if dataset.unseen_value else []
+    worst = worst_reward(dataset)
+    if not worst:
+        return []
+    # Repeating the worst reward is right for any gamma below 1. At 1, the way out takes over.
+    steps = max(_many_steps(dataset), 0 if dataset.gamma is None else horizon(dataset))
+    return [(NO_DATA, worst, False), (NO_DATA_END, worst * steps, True)]
+
+
+def _with_action(table: Table, states: Indices, name: str, reward: float, ends: bool) -> Table:
+    while table.actions.code(name) is not None:
+        name += "'"
+    assert table.terminated is not None
+    same = np.ones(len(states))
+    return Table(
+        table.states,
+        Labels(np.array([*table.actions, name], dtype=object)),
+        np.append(table.state, states),
+        np.append(table.action, np.full_like(states, len(table.actions))),
+        np.append(table.next_state, states),
+        np.append(table.probability, same),
+        np.append(table.reward, reward * same),
+        np.append(table.terminated, np.full(len(states), ends)),
+    )
 
 
 def labelled(dataset: Dataset) -> LabelledStates:

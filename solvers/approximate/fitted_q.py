@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.approximate.batches import Batch, Picks, Rows
-from solvers.approximate.counted import long_horizon
+from solvers.approximate.counted import horizon
 from solvers.approximate.divergence import Runaway, Watch, largest
 from solvers.approximate.fixed_point import repeat, solve_affine, steps_to_shrink
 from solvers.approximate.grading import Stop
@@ -169,10 +169,9 @@ def _watched(batch: Batch, ahead: Floats) -> slice:
 
 def _reach(batch: Batch, plan: Plan) -> float:
     """The most that the rewards could add up to."""
-    dataset, gamma = batch.dataset, batch.dataset.discount
-    horizon = 1 / (1 - gamma) if gamma < 1 else long_horizon(dataset)
+    dataset = batch.dataset
     given = abs(plan.initial_value) + abs(dataset.unseen_value or 0)
-    return horizon * (largest(dataset.reward) or float(not batch.is_linear)) + given
+    return horizon(dataset) * (largest(dataset.reward) or float(not batch.is_linear)) + given
 
 
 def _refuse_absurd(values: Floats, reach: float) -> None:

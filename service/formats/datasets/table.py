@@ -29,7 +29,7 @@ _VECTOR = rf"^\s*[\[(]\s*(?:{_NUMBER}[,\s]*)+[\])]\s*$"
 @dataclass(frozen=True)
 class Log:
     dataset: Dataset  # in the user's sign
-    is_cost: bool
+    payoff: str  # reward or cost
     ignored_columns: Sequence[str]
 
 
@@ -58,7 +58,7 @@ def read_log(raw: RawTable, form: LogFormat) -> Log:
     kinds |= {roles.action: Kind.LABELS, roles.payoff: Kind.AMOUNTS}
     filled = _with_endings_filled(batches, roles)
     columns = replace(raw, names=roles.columns, batches=lambda _: filled).read(kinds)
-    return Log(_dataset(columns, roles, numeric), roles.is_cost, ignored)
+    return Log(_dataset(columns, roles, numeric), "cost" if roles.is_cost else "reward", ignored)
 
 
 def _dataset(columns: Columns, roles: Roles, numeric: bool) -> Dataset:

@@ -1,0 +1,137 @@
+"""The store of datasets, and from a `dataset` object to what learners take."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from schemas.datasets import DatasetOptions
+from schemas.mdp import Mdp
+from service.formats.datasets.table import Log
+from service.formats.models.source import Source
+from service.models import Models, minimizes
+from service.storage.catalog import Catalog
+from service.storage.datasets import dataset_from_tree, dataset_tree
+from solvers.approximate.counted import counted_table, unseen_states, unseen_value
+from solvers.approximate.dataset import Dataset, LabelledStates, NumericStates
+from solvers.errors import InvalidModel, InvalidRequest
+from solvers.tables.changes import known_states, start_distribution
+from solvers.tables.faults import Faults
+
+ACTIONS_SHOWN = 1000
+
+
+@dataclass(frozen=True)
+class Stored:
+    dataset: Dataset  # as it was uploaded
+    payoff: str
+    options: DatasetOptions
+
+    def overridden(self, given: DatasetOptions) -> "Stored":
+        changes = given.model_dump(include=set(DatasetOptions.model_fields), exclude_none=True)
+        return replace(self, options=self.options.model_copy(update=changes))
+
+
+class Datasets:
+    """Every call blocks."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+
+    def store(self, owner: str, log: Log, options: DatasetOptions) -> dict[str, Any]:
+        stored = Stored(log.dataset, log.payoff, DatasetOptions()).overridden(options)
+        tree = {
+            "dataset": dataset_tree(log.dataset),
+            "payoff": log.payoff,
+            "options": stored.options.model_dump(),
+        }
+        summary = self.catalog.put(owner, tree, _summary(stored))
+        self.catalog.get(owner, summary["id"], lambda: stored)
+        return summary | {"ignored_columns": list(log.ignored_columns)}
+
+    def load(self, owner: str, id: str) -> Stored:
+        def read() -> Stored:
+            tree = self.catalog.tree(owner, id)
+            options = DatasetOptions.model_validate(tree["options"])
+            return Stored(dataset_from_tree(tree["dataset"]), tree["payoff"], options)
+
+        return self.catalog.get(owner, id, read)
+
+    def resolve(self, owner: str, id: str, given: DatasetOptions) -> Dataset:
+        return _applied(self.load(owner, id).overridden(given))
+
+    def store_model(
+        self, owner: str, id: str, given: DatasetOptions, models: Models
+    ) -> dict[str, Any]:
+        stored = self.load(owner, id).overridden(given)
+        dataset, options = _applied(stored), stored.options
+        if isinstance(dataset.states, NumericStates):
+            raise InvalidRequest(
+                "Only a log of labelled states can become a model, and these are numeric. "
+                "Learn from it with fitted-q-iteration or lspi, or upload it with the states binned."
+            )
+        table, endings = counted_table(dataset)
+        mdp = Mdp(
+            gamma=options.gamma,
+            objective=options.objective,
+            start=options.start,
+            terminal_states=[*(options.terminal_states or ()), *endings],
+        )
+        summary = models.store(owner, mdp, lambda _: Source(table, stored.payoff))
+        known = dataset.gamma is not None or dataset.unseen_value is not None
+        return summary | {
+            "unseen_states": int(unseen_states(dataset).sum()),
+            "unseen_value": dataset.sign * unseen_value(dataset) + 0.0 if known else None,
+        }
+
+
+def _applied(stored: Stored) -> Dataset:
+    dataset, options = stored.dataset, stored.options
+    sign = -1.0 if minimizes(stored.payoff, options.objective) else 1.0
+    dataset = replace(
+        dataset,
+        reward=dataset.reward if sign > 0 else 0.0 - dataset.reward,
+        sign=sign,
+        gamma=options.gamma,
+        unseen_value=None if options.unseen_value is None else sign * options.unseen_value,
+    )
+    if isinstance(dataset.states, LabelledStates):
+        return _with_named_states(dataset, dataset.states, options)
+    for name in ("terminal_states", "start", "unseen_value"):
+        if getattr(options, name) not in (None, []):
+            raise InvalidRequest(f"{name} is about labelled states, and these are numeric.")
+    return dataset
+
+
+def _with_named_states(dataset: Dataset, states: LabelledStates, options: DatasetOptions) -> Dataset:
+    faults, size = Faults(), len(states.labels)
+    endings = known_states(states.labels, options.terminal_states or (), "terminal_states", faults)
+    if options.start is not None:
+        start = start_distribution(states.labels, size, options.start, faults)
+        dataset = replace(dataset, start=start)
+    faults.raise_if_any()
+    if not endings:
+        return dataset
+    terminal = np.zeros(size, np.bool_)
+    terminal[endings] = True
+    rows = np.flatnonzero(~terminal[states.before])
+    if not len(rows):
+        raise InvalidModel("Every row of the log starts in one of terminal_states. List fewer.")
+    return replace(dataset, terminated=dataset.terminated | terminal[states.after]).take(rows)
+
+
+def _summary(stored: Stored) -> dict[str, Any]:
+    dataset, states = _applied(stored), stored.dataset.states
+    counts = np.bincount(stored.dataset.action)[:ACTIONS_SHOWN].tolist()
+    labelled = isinstance(states, LabelledStates)
+    return {
+        "transitions": len(stored.dataset),
+        "states": len(states.labels) if isinstance(states, LabelledStates) else None,
+        "features": list(states.names) if isinstance(states, NumericStates) else None,
+        "actions": len(dataset.actions),
+        "rows_by_action": dict(zip(map(str, dataset.actions), counts, strict=False)),
+        "terminated": int(dataset.terminated.sum()),
+        "unseen_states": int(unseen_states(dataset).sum()) if labelled else None,
+        "gamma": dataset.gamma,
+        "objective": "min" if dataset.sign < 0 else "max",
+    }
