@@ -38,7 +38,7 @@ class Design(NamedTuple):
 
     @property
     def is_sparse(self) -> bool:
-        return self.columns.shape[1] > 0
+        return bool(self.columns.shape[1])
 
     @property
     def active(self) -> int:

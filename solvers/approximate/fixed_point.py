@@ -30,7 +30,7 @@ def solve_affine(update: Update, start: Floats, budget: Budget) -> Floats:
         return direction - (update(scale * direction) - constant) / scale
 
     solution, _ = gmres(
-        LinearOperator((size, size), residual, dtype=np.float64),  # type: ignore[call-overload]
+        LinearOperator((size, size), residual, dtype=np.float64),
         constant / scale,
         start / scale,
         rtol=_PRECISION,

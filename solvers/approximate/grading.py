@@ -1,5 +1,6 @@
 """The truth that an approximate method on a known model is measured against."""
 
+import contextlib
 import math
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,10 +10,14 @@ import numpy as np
 from solvers.approximate.divergence import largest
 from solvers.arrays import Choices, Floats
 from solvers.budget import Budget
+from solvers.errors import InfiniteValue, NotConverged, UndefinedValue
+from solvers.exact.certificate import MARGIN
 from solvers.exact.evaluation import policy_values
+from solvers.exact.graph import chosen_pairs
 from solvers.exact.operators import q_values
 from solvers.exact.optimum import auto
 from solvers.exact.solution import Options
+from solvers.exact.target import target_of
 from solvers.model import Model
 
 Stop = Literal["settled", "cycle", "max-iterations", "endless-policy"]
@@ -57,6 +62,11 @@ class Grader:
         self.model, self.gamma, self.budget = model, gamma, budget
         usual = auto(model, gamma, Options(), budget)
         self.tolerance = usual.tolerance if tolerance is None else tolerance
+        # The optimum's own error must leave room within the tolerance for the method's.
+        if (usual.error_bound or 0.0) > self.tolerance / 4:
+            finer = Options(tolerance=self.tolerance / 4, initial_values=usual.values)
+            with contextlib.suppress(NotConverged):
+                usual = auto(model, gamma, finer, budget)
         self.optimum = usual.values
         self.accuracy = usual.error_bound or 0.0
         self._noise = 2 * usual.tolerance
@@ -82,6 +92,22 @@ class Grader:
             self.q_of(self.optimum) - self.q_of(values) if by_pair else self.optimum - values
         )
         return 0.0 if loss <= self._noise else loss if math.isfinite(loss) else math.nan
+
+    def error_bound(self, values: Floats) -> float:
+        """Proven, since the optimum's own error is."""
+        return MARGIN * (largest(values - self.optimum) + self.accuracy)
+
+    def policy_loss_bound(self, policy: Choices) -> float | None:
+        """Proven likewise; None where the policy has no finite value."""
+        chance = chosen_pairs(self.model.dynamics, policy).astype(np.float64)
+        near = Options(initial_values=np.nan_to_num(self.values_of(policy)))
+        try:
+            earned = target_of(self.model, self.gamma, near, self.budget, chance).solve(near)
+        except (InfiniteValue, UndefinedValue, NotConverged):
+            return None
+        if earned.error_bound is None:
+            return None
+        return self.error_bound(earned.values) + MARGIN * earned.error_bound
 
     def keeps_tables(self, iteration: int) -> bool:
         return iteration * len(self.model.dynamics.reward) <= TRACE_VALUES

@@ -10,6 +10,10 @@ from scipy.sparse.linalg import splu
 from solvers.approximate.design import Cells, Design, blocks, moments
 from solvers.arrays import Floats, Indices, Integers, Matrix
 from solvers.budget import Budget
+from solvers.errors import InvalidRequest
+from solvers.parallel import in_parallel
+
+Solver = Callable[[Floats], Floats]
 
 # Added to the diagonal in proportion, so that redundant features need no special care.
 JITTER = 1e-12
@@ -26,14 +30,13 @@ class LeastSquares:
         budget: Budget,
     ) -> None:
         self._design, self._cells, self._importance = design, cells, importance
-        self._solvers: list[Callable[[Floats], Floats]] = []
-        gram_of = _sparse_gram if design.is_sparse else _dense_gram
         factorize = _sparse_solver if design.is_sparse else _dense_solver
-        for members in by_output(cells, outputs):
+
+        def solver_for(members: Integers) -> Solver:
             weight = None if importance is None else importance[members]
-            gram = gram_of(design, cells.point[members], weight, budget)
-            diagonal = gram.diagonal()
-            self._solvers.append(factorize(gram, ridge + JITTER * diagonal + (diagonal == 0)))
+            return factorize(design, cells.point[members], weight, ridge, budget)
+
+        self._solvers = in_parallel(solver_for, by_output(cells, outputs))
 
     def __call__(self, targets: Floats) -> Matrix:
         amounts = targets if self._importance is None else targets * self._importance
@@ -48,7 +51,9 @@ def by_output(cells: Cells, outputs: int) -> list[Integers]:
     return np.split(order, np.cumsum(np.bincount(cells.output, minlength=outputs))[:-1])
 
 
-def _dense_gram(design: Design, points: Indices, weight: Floats | None, budget: Budget) -> Matrix:
+def _dense_solver(
+    design: Design, points: Indices, weight: Floats | None, ridge: float, budget: Budget
+) -> Solver:
     gram = np.zeros((design.active, design.active))
     for block in blocks(len(points), design.active):
         budget.check()
@@ -56,25 +61,24 @@ def _dense_gram(design: Design, points: Indices, weight: Floats | None, budget: 
         if weight is not None:
             rows *= np.sqrt(weight[block, None])
         gram += rows.T @ rows
-    return gram
+    gram += np.diag(_addition(gram.diagonal(), ridge))
+    if not np.isfinite(gram).all():
+        raise InvalidRequest("The features are too large to square. Rescale or clip the inputs.")
+    return partial(linalg.cho_solve, linalg.cho_factor(gram), check_finite=False)
 
 
-def _sparse_gram(
-    design: Design, points: Indices, weight: Floats | None, budget: Budget
-) -> sparse.csr_array:
+def _sparse_solver(
+    design: Design, points: Indices, weight: Floats | None, ridge: float, budget: Budget
+) -> Solver:
     gram = sparse.csr_array((len(design.kept), len(design.kept)))
     for block in blocks(len(points), design.active):
         budget.check()
         rows = design.rows(points[block])
         gram += rows.T @ (rows if weight is None else sparse.diags_array(weight[block]) @ rows)
-    return gram
-
-
-def _dense_solver(gram: Matrix, addition: Floats) -> Callable[[Floats], Floats]:
-    factor = linalg.cho_factor(gram + np.diag(addition), check_finite=False)
-    return partial(linalg.cho_solve, factor, check_finite=False)
-
-
-def _sparse_solver(gram: sparse.csr_array, addition: Floats) -> Callable[[Floats], Floats]:
-    matrix = sparse.csc_array(gram + sparse.diags_array(addition))
+    matrix = sparse.csc_array(gram + sparse.diags_array(_addition(gram.diagonal(), ridge)))
     return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
+
+
+def _addition(diagonal: Floats, ridge: float) -> Floats:
+    """A feature that no cell has gets a 1, and so a weight of 0."""
+    return np.asarray(ridge + JITTER * diagonal + (diagonal == 0))

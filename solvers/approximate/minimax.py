@@ -61,9 +61,10 @@ class Minimax:
     def _program(self, points: Indices, targets: Floats) -> tuple[Floats, float]:
         """Minimise t subject to -t <= features . weights - target <= t."""
         self._budget.check()
-        rows, bound = self._design.rows(points), -np.ones((len(points), 1))
+        rows, bound = self._design.rows(points), sparse.csr_array(-np.ones((len(points), 1)))
         cost = np.append(np.zeros(rows.shape[1]), 1.0)
-        solved = linprog(
+        # SciPy's stubs do not know that HiGHS takes a sparse matrix.
+        solved = linprog(  # type: ignore[call-overload]
             cost,
             sparse.block_array([[rows, bound], [-rows, bound]]),
             np.concatenate((targets, -targets)),

@@ -6,14 +6,25 @@ from solvers.approximate.design import Cells
 from solvers.approximate.regression import Fitting, regression_on
 from solvers.arrays import Floats
 from solvers.budget import Budget
+from solvers.errors import TooLarge
 from solvers.functions.fitted import Function
 from solvers.functions.linear import Linear
 from solvers.functions.space import States, pair_keys
 from solvers.model import Layout
 
+MAX_FEATURE_VALUES = 1 << 28
+
 
 def is_table(function: Function) -> bool:
     return isinstance(function, Linear) and function.is_table
+
+
+def check_size(function: Function, layout: Layout) -> None:
+    if isinstance(function, Linear) and layout.size * function.active > MAX_FEATURE_VALUES:
+        raise TooLarge(
+            f"{function.active:,} features for each of {layout.size:,} states are more than "
+            f"{MAX_FEATURE_VALUES:,} numbers. Use fewer features, tiles or aggregation."
+        )
 
 
 class Projection:
@@ -30,6 +41,7 @@ class Projection:
     ) -> None:
         self.is_linear = isinstance(fitting.function, Linear)
         self._size = len(layout.action) if by_pair else layout.size
+        self.look_ahead = fitting.look_ahead(self._size)
         self._taking_part = slice(None) if by_pair else ~layout.terminal
         self._regression = None
         self.initial_weights = np.zeros(self._size)

@@ -16,6 +16,8 @@ from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.functions.space import States
 
+_LOOK_AHEAD_WORK = 10**9
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
@@ -27,6 +29,13 @@ class Fitting:
     rate: float
     batch_size: int
     gradient_steps: int  # in one fit
+
+    def look_ahead(self, cells: int) -> int:
+        """How many further fits it is worth making to tell a slow divergence from none."""
+        if isinstance(self.function, Network):
+            return 0
+        affordable = _LOOK_AHEAD_WORK // (cells * self.function.active)
+        return min(128 if self.minimax else 2048, max(32, affordable))
 
 
 class Regression(Protocol):

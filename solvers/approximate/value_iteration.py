@@ -30,7 +30,6 @@ def approximate_value_iteration(
     by_pair: bool,
     start: Floats,
     max_iterations: int,
-    look_ahead: int,
 ) -> Approximation:
     gamma = grader.gamma
     optimum = grader.q_of(grader.optimum) if by_pair else grader.optimum
@@ -66,7 +65,7 @@ def approximate_value_iteration(
             break
         grader.budget.check(iteration / max_iterations)
 
-    if not settled and watch.runs_away((later.held for later in iterates), look_ahead, short):
+    if not settled and watch.runs_away((later.held for later in iterates), projection.look_ahead, short):
         raise Runaway(watch, rounds)
     return Approximation(
         values=now.values,
