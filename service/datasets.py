@@ -103,7 +103,9 @@ def _applied(stored: Stored) -> Dataset:
     return dataset
 
 
-def _with_named_states(dataset: Dataset, states: LabelledStates, options: DatasetOptions) -> Dataset:
+def _with_named_states(
+    dataset: Dataset, states: LabelledStates, options: DatasetOptions
+) -> Dataset:
     faults, size = Faults(), len(states.labels)
     endings = known_states(states.labels, options.terminal_states or (), "terminal_states", faults)
     if options.start is not None:

@@ -73,7 +73,9 @@ class Source:
         )
         return state, action, reward, after, ended
 
-    def _step(self, states: States, pairs: NDArray[Any] | None, rng: np.random.Generator) -> Columns:
+    def _step(
+        self, states: States, pairs: NDArray[Any] | None, rng: np.random.Generator
+    ) -> Columns:
         problem = self._problem
         if isinstance(problem, Simulator):
             actions = rng.integers(len(problem.actions), size=len(states), dtype=np.uint32)
@@ -97,5 +99,8 @@ class Source:
         if isinstance(problem, Simulator):
             points = NumericStates(problem.input_names, before, after)
             return Dataset(points, problem.actions, action, reward, ended, gamma=self._gamma)
-        states, actions = LabelledStates(problem.layout.states, before, after), problem.layout.actions
+        states, actions = (
+            LabelledStates(problem.layout.states, before, after),
+            problem.layout.actions,
+        )
         return Dataset(states, actions, action, reward, ended, problem.sign, self._gamma)

@@ -65,7 +65,9 @@ def approximate_value_iteration(
             break
         grader.budget.check(iteration / max_iterations)
 
-    if not settled and watch.runs_away((later.held for later in iterates), projection.look_ahead, short):
+    if not settled and watch.runs_away(
+        (later.held for later in iterates), projection.look_ahead, short
+    ):
         raise Runaway(watch, rounds)
     return Approximation(
         values=now.values,

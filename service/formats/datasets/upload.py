@@ -30,7 +30,9 @@ _BOOKKEEPING = "episode episodeid id step t time timestamp truncated nextaction 
 
 
 def read_upload(upload: Upload, reading: Reading) -> tuple[Log, DatasetUpload]:
-    query = query_fields([each for each in upload.query if each[0] not in NOT_FIELDS], DatasetUpload)
+    query = query_fields(
+        [each for each in upload.query if each[0] not in NOT_FIELDS], DatasetUpload
+    )
     if upload.media_type != media.JSON:
         raw = read_table(upload, reading, is_log_column)
         options = _validated({**raw.fields, **query})
