@@ -1,0 +1,140 @@
+"""Requests and answers of fitted Q-iteration and LSPI."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from schemas.approximate import FitSettings, Iterations, Stop
+from schemas.base import Probability, Schema
+from schemas.datasets import DatasetRef
+from schemas.functions import FunctionSpec, NetworkFunction
+from schemas.learned import Learned, LearningResponse, Variant
+from schemas.learning import Dqn, DynaQ, Learning, QLearning, StepCount
+from schemas.mdp import Mdp
+
+Source = Literal["dataset", "generative", "online", "replay"]
+Target = Literal["one-step", "frozen", "multi-step", "expected"]
+
+HOLDOUT = 0.2
+TOLERANCE = 1e-5
+MOST_ITERATIONS = 3000
+LSPI_ITERATIONS = 25
+# Rows drawn from a model for each of its pairs, within these limits; and from a simulator.
+STEPS_A_PAIR, FEWEST_STEPS, MOST_STEPS, SIMULATOR_STEPS = 1000, 20_000, 2_000_000, 30_000
+# For numeric states and for the classes whose features are local, such as tiles; for the rest.
+LOCAL_RIDGE, KERNEL_RIDGE, LINEAR_RIDGE = 0.1, 0.01, 1e-6
+
+# What a name stands for, where the request does not say otherwise.
+TARGETS: dict[Target, dict[str, Any]] = {
+    "one-step": {},
+    "frozen": {"target_update": Dqn.model_fields["target_update"].default},
+    "multi-step": {"n_steps": 3},
+    "expected": {"target_epsilon": 0.1},
+}
+_DQN = {"function": NetworkFunction(), "source": "replay", "target": "frozen"}
+PRESETS: dict[str, dict[str, Any]] = {
+    "dqn": _DQN,
+    "double-dqn": _DQN | {"double": True},
+    "batch-1": {"source": "dataset", "target": "one-step"},
+    "batch-2": {"source": "dataset", "target": "multi-step"},
+    "dyna": {"source": "online", "planning_steps": DynaQ.model_fields["planning_steps"].default},
+}
+
+
+class Fitted(FitSettings, Learning):
+    """What the methods that fit a batch of samples take."""
+
+    mdp: Mdp | None = None  # type: ignore[assignment]
+    dataset: DatasetRef | None = None
+    """Logged experience, in place of `mdp`."""
+    function: FunctionSpec | None = None
+    """By default a table or, for numeric states, a kernel."""
+    source: Source | None = None
+    """Where samples come from. With `mdp`, `dataset` is episodes of random play, and `generative`,
+    the default, tries all states and actions alike; `steps` is then the number of samples."""
+    target: Target | None = None
+    """Names `n_steps`, `target_epsilon` or `target_update` at a usual value."""
+    n_steps: StepCount = 1
+    """How many rewards a target sums before it bootstraps."""
+    target_epsilon: Probability = 0
+    """Learn the values of the policy with this epsilon. 0 is the greedy policy."""
+    iterations: Iterations | None = None
+    """Make exactly this many fits, with no shortcut. By default, as many as it takes to settle."""
+    max_iterations: Iterations | None = None
+    """Stop here if the values have not settled."""
+    tolerance: Annotated[float, Field(gt=0, lt=1)] = TOLERANCE
+    """How near their limit the values must be to have settled, as a share of the largest."""
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = HOLDOUT
+    """The share of a log's rows on which the policy's value is estimated. 0 skips that."""
+
+    @model_validator(mode="after")
+    def _one_problem(self) -> Self:
+        if (self.mdp is None) == (self.dataset is None):
+            raise ValueError("give exactly one of mdp and dataset")
+        if self.iterations is not None and self.max_iterations is not None:
+            raise ValueError("give iterations or max_iterations, not both")
+        return self
+
+
+class Lspi(Fitted):
+    """Least-squares policy iteration, from a log or from samples of a model."""
+
+
+class FittedQIteration(Fitted, QLearning):
+    """Fitted Q-iteration: any function class, source of samples and kind of target."""
+
+    preset: Literal["dqn", "double-dqn", "batch-1", "batch-2", "dyna"] | None = None
+    """A well-known choice of all three. Fields beside it override its own."""
+
+
+class Coverage(Schema):
+    """How much of the problem the samples speak for."""
+
+    rows: int
+    fitted_rows: int
+    """Fewer than `rows` where the features of them all would not fit in memory."""
+    rows_by_action: dict[str, int]
+    """The first thousand."""
+    share: float
+    """Of all pairs of a logged state and an action, the share that have data."""
+    states: int | None = None
+    """Labelled states that have rows of their own."""
+    pairs: int | None = None
+    least_rows: int | None = None
+    """The fewest rows behind any action that the policy picks."""
+    unseen_states: int | None = None
+    """The number of states seen only as a destination."""
+    unseen_value: float | None = None
+    """What each of those is taken to be worth."""
+
+
+class Estimate(Schema):
+    """The value of a policy that was learned without some rows, fitted on those rows alone."""
+
+    value: float | None
+    """The mean over the held-out rows' states. Null if the fit failed or is not finite."""
+    start_value: float | None
+    """At `start`, or else over the states in which logged episodes begin."""
+    held_out_rows: int
+    support: float | None
+    """The share of those states in which the policy's action has held-out data."""
+    values: list[float | None]
+    """`value` for each run, which holds out other rows."""
+
+
+class _FromBatch(Learned):
+    iterations: int | None = None
+    """Of the first run, like `stopped`."""
+    stopped: Stop | None = None
+    coverage: Coverage | None = None
+    estimate: Estimate | None = None
+
+
+class FittedVariant(_FromBatch, Variant):
+    """One combination of `vary`."""
+
+
+class FittedResponse(_FromBatch, LearningResponse):
+    """From a batch of samples, `curves` has `change`, with a point an iteration."""
+
+    variants: list[FittedVariant] | None = None  # type: ignore[assignment]

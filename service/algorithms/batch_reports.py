@@ -1,0 +1,116 @@
+"""The fields, and the hidden fields, that show one run on a batch of samples."""
+
+from typing import Any
+
+import numpy as np
+
+from service.algorithms.acting import actor, surface
+from service.algorithms.reports import Tree, by_label, trial_of
+from service.algorithms.translate import signed
+from service.results import ByPair, ByState, ChosenActions
+from solvers.approximate.batches import numeric
+from solvers.approximate.counted import Counted
+from solvers.approximate.dataset import Dataset
+from solvers.approximate.holdout import Estimate
+from solvers.approximate.recipe import LabelledPolicy, NumericPolicy
+from solvers.arrays import NO_PAIR, Choices, Floats
+from solvers.model import Model
+from solvers.problems.simulators import Simulator
+
+# Past this many pairs of a state and an action, `unvisited` names only the states with no rows.
+MOST_UNVISITED = 1_000_000
+_STATES_PROBED = 2000
+
+
+def of_log(dataset: Dataset, learned: LabelledPolicy | NumericPolicy) -> tuple[Tree, Tree]:
+    if isinstance(learned, NumericPolicy):
+        states = numeric(dataset).before
+        some = states[:: 1 + len(states) // _STATES_PROBED]
+        return _of_points(dataset, learned, some.min(axis=0), some.max(axis=0))
+    counted = learned.counted
+    layout = counted.model.layout
+    fields = _tables(counted.model, learned.q, learned.policy, counted.filled(np.zeros(layout.size)))
+    fields["unvisited"] = _never_logged(counted)
+    fields |= _progress(learned) | _coverage(dataset, learned, None)
+    return fields, {"from_log": True, "unseen": counted.unseen}
+
+
+def of_model(model: Model, dataset: Dataset, learned: LabelledPolicy) -> tuple[Tree, Tree]:
+    layout = model.layout
+    q, policy = learned.on(layout)
+    untried = np.ones(len(q), np.bool_)
+    untried[learned.places(layout)] = learned.counted.count == 0
+    fields = _tables(model, q, policy, np.where(layout.terminal, 0.0, np.nan))
+    fields["unvisited"] = by_label(layout, untried)
+    return fields | _progress(learned) | _coverage(dataset, learned, len(q)), {}
+
+
+def of_simulator(
+    simulator: Simulator, dataset: Dataset, learned: NumericPolicy, returns: Floats
+) -> tuple[Tree, Tree]:
+    fields, hidden = _of_points(dataset, learned, simulator.low, simulator.high)
+    return fields | {"greedy": trial_of(returns)}, hidden
+
+
+def of_estimate(found: Estimate, sign: float) -> Tree:
+    return {
+        "value": sign * found.value + 0.0,
+        "start_value": sign * found.start_value + 0.0,
+        "held_out_rows": found.rows,
+        "support": found.support,
+    }
+
+
+def _of_points(dataset: Dataset, learned: NumericPolicy, low: Floats, high: Floats) -> tuple[Tree, Tree]:
+    states, fitted = numeric(dataset), learned.fitted
+    probed = fitted.all_values(states.before[:: 1 + len(dataset) // _STATES_PROBED])
+    coverage = _rows(dataset) | {"fitted_rows": learned.rows, "share": float(np.isfinite(probed).mean())}
+    return _progress(learned) | {"coverage": coverage}, {
+        "actor": actor(fitted, dataset.actions, states.names, dataset.sign),
+        "surface": surface(fitted, states.names, low, high, dataset.sign),
+    }
+
+
+def _tables(model: Model, q: Floats, policy: Choices, otherwise: Floats) -> Tree:
+    return {
+        "V": ByState(signed(model, np.where(policy == NO_PAIR, otherwise, q[policy]))),
+        "Q": ByPair(signed(model, q)),
+        "policy": ChosenActions(policy),
+    }
+
+
+def _progress(learned: LabelledPolicy | NumericPolicy) -> Tree:
+    return {"iterations": len(learned.changes), "stopped": learned.stopped}
+
+
+def _rows(dataset: Dataset) -> Tree:
+    rows = len(dataset)
+    return {"rows": rows, "fitted_rows": rows, "rows_by_action": dataset.rows_by_action()}
+
+
+def _coverage(dataset: Dataset, learned: LabelledPolicy, possible: int | None) -> Tree:
+    counted, policy = learned.counted, learned.policy
+    tried = counted.count > 0
+    states = np.count_nonzero(np.bincount(counted.model.layout.pair_state[tried]))
+    coverage = _rows(dataset) | {
+        "share": int(tried.sum()) / (possible or states * len(dataset.actions)),
+        "states": int(states),
+        "pairs": int(tried.sum()),
+        "least_rows": int(counted.count[policy[policy != NO_PAIR]].min()),
+        "unseen_states": int(counted.unseen.sum()),
+        "unseen_value": dataset.sign * counted.unseen_value + 0.0,
+    }
+    return {"coverage": coverage}
+
+
+def _never_logged(counted: Counted) -> dict[str, list[Any]]:
+    """A log does not say which actions a state allows, so all of the log's count."""
+    layout = counted.model.layout
+    if layout.size * len(layout.actions) > MOST_UNVISITED:
+        return {str(layout.states[state]): [] for state in np.flatnonzero(counted.unseen)}
+    missing = np.outer(counted.unseen | ~layout.terminal, np.ones(len(layout.actions), np.bool_))
+    missing[layout.pair_state, layout.action] = False
+    return {
+        str(layout.states[state]): layout.actions.values[missing[state]].tolist()
+        for state in np.flatnonzero(missing.any(axis=1))
+    }

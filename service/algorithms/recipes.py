@@ -1,0 +1,65 @@
+"""From a request to its recipe: the function, how it is fitted, and for how long."""
+
+from schemas import fitted as defaults
+from schemas.approximate import MOST_NETWORK_ITERATIONS
+from schemas.fitted import Fitted, Lspi
+from schemas.functions import FunctionSpec, KernelFunction, TableFunction
+from service.algorithms.fitting import fitting_of
+from service.algorithms.functions import build_function
+from solvers.approximate.fitted_q import Plan
+from solvers.approximate.fixed_point import steps_to_shrink
+from solvers.approximate.projection import check_size
+from solvers.approximate.recipe import Recipe
+from solvers.errors import InvalidRequest
+from solvers.functions.features import GIVEN, RADIAL, TILES
+from solvers.functions.fitted import Function
+from solvers.functions.linear import Linear
+from solvers.functions.network import Network
+from solvers.functions.space import Space
+
+
+def function_spec(request: Fitted, labelled: bool) -> FunctionSpec:
+    return request.function or (TableFunction() if labelled else KernelFunction())
+
+
+def recipe_of(request: Fitted, space: Space, gamma: float, sign: float, rows: int) -> Recipe:
+    function = build_function(function_spec(request, space.layout is not None), space)
+    if space.layout is not None:
+        check_size(function, space.layout)
+    is_lspi = isinstance(request, Lspi)
+    if is_lspi and isinstance(function, Network):
+        raise InvalidRequest(
+            "LSPI solves linear equations for the weights, and a network is not linear in them. "
+            "Use another function, or fitted-q-iteration."
+        )
+    if not isinstance(request.alpha, float | None) or request.alpha == 0:
+        raise InvalidRequest("On a fixed batch, alpha is Adam's rate. Give one positive number.")
+    if not isinstance(request.initial_values, float | int):
+        raise InvalidRequest("On a fixed batch, Q starts level. Give initial_values as one number.")
+    local = isinstance(function, Linear) and function.basis.kind in (TILES, RADIAL)
+    fitting = fitting_of(function, request, request.alpha, _ridge(function), centred=local)
+    if is_lspi:
+        most = defaults.LSPI_ITERATIONS
+    elif isinstance(function, Network):
+        most = steps_to_shrink(gamma, 0.01, MOST_NETWORK_ITERATIONS) + 20
+    else:
+        most = 100 + steps_to_shrink(gamma, request.tolerance, defaults.MOST_ITERATIONS)
+    plan = Plan(
+        limit=request.iterations or request.max_iterations,
+        usual_limit=most,
+        plain=request.iterations is not None,
+        tolerance=request.tolerance,
+        look_ahead=fitting.look_ahead(rows),
+        initial_value=sign * request.initial_values,
+        n_steps=request.n_steps,
+        epsilon=request.target_epsilon,
+    )
+    return Recipe(fitting, plan, is_lspi)
+
+
+def _ridge(function: Function) -> float:
+    if isinstance(function, Network) or function.active == 1 or function.basis.kind == GIVEN:
+        return 0.0
+    if function.basis.kind == TILES:
+        return defaults.LOCAL_RIDGE
+    return defaults.KERNEL_RIDGE if function.basis.kind == RADIAL else defaults.LINEAR_RIDGE
