@@ -18,8 +18,6 @@ from solvers.errors import InvalidModel, InvalidRequest
 from solvers.tables.changes import known_states, start_distribution
 from solvers.tables.faults import Faults
 
-ACTIONS_SHOWN = 1000
-
 
 @dataclass(frozen=True)
 class Stored:
@@ -124,14 +122,13 @@ def _with_named_states(
 
 def _summary(stored: Stored) -> dict[str, Any]:
     dataset, states = _applied(stored), stored.dataset.states
-    counts = np.bincount(stored.dataset.action)[:ACTIONS_SHOWN].tolist()
     labelled = isinstance(states, LabelledStates)
     return {
         "transitions": len(stored.dataset),
         "states": len(states.labels) if isinstance(states, LabelledStates) else None,
         "features": list(states.names) if isinstance(states, NumericStates) else None,
         "actions": len(dataset.actions),
-        "rows_by_action": dict(zip(map(str, dataset.actions), counts, strict=False)),
+        "rows_by_action": stored.dataset.rows_by_action(),
         "terminated": int(dataset.terminated.sum()),
         "unseen_states": int(unseen_states(dataset).sum()) if labelled else None,
         "gamma": dataset.gamma,

@@ -75,7 +75,8 @@ def _act_on_labels(result: Result, layout: Layout, states: Sequence[State]) -> d
             answer.setdefault("probabilities", []).append(_named(names, own))
         answer["actions"].append(None if pair == NO_PAIR else layout.actions[layout.action[pair]])
         answer["Q"].append({} if q is None else _named(names, q.array[first:end]))
-        answer["unvisited"].append(code is None or bool(names and pair == NO_PAIR))
+        unseen = code is None or (result.get("unseen") is not None and result.get("unseen")[code])
+        answer["unvisited"].append(bool(unseen or (names and pair == NO_PAIR)))
     return answer
 
 

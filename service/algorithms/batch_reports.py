@@ -29,7 +29,9 @@ def of_log(dataset: Dataset, learned: LabelledPolicy | NumericPolicy) -> tuple[T
         return _of_points(dataset, learned, some.min(axis=0), some.max(axis=0))
     counted = learned.counted
     layout = counted.model.layout
-    fields = _tables(counted.model, learned.q, learned.policy, counted.filled(np.zeros(layout.size)))
+    fields = _tables(
+        counted.model, learned.q, learned.policy, counted.filled(np.zeros(layout.size))
+    )
     fields["unvisited"] = _never_logged(counted)
     fields |= _progress(learned) | _coverage(dataset, learned, None)
     return fields, {"from_log": True, "unseen": counted.unseen}
@@ -61,10 +63,15 @@ def of_estimate(found: Estimate, sign: float) -> Tree:
     }
 
 
-def _of_points(dataset: Dataset, learned: NumericPolicy, low: Floats, high: Floats) -> tuple[Tree, Tree]:
+def _of_points(
+    dataset: Dataset, learned: NumericPolicy, low: Floats, high: Floats
+) -> tuple[Tree, Tree]:
     states, fitted = numeric(dataset), learned.fitted
     probed = fitted.all_values(states.before[:: 1 + len(dataset) // _STATES_PROBED])
-    coverage = _rows(dataset) | {"fitted_rows": learned.rows, "share": float(np.isfinite(probed).mean())}
+    coverage = _rows(dataset) | {
+        "fitted_rows": learned.rows,
+        "share": float(np.isfinite(probed).mean()),
+    }
     return _progress(learned) | {"coverage": coverage}, {
         "actor": actor(fitted, dataset.actions, states.names, dataset.sign),
         "surface": surface(fitted, states.names, low, high, dataset.sign),

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from schemas import learning_defaults
 from schemas.fitted import Fitted
 from service.algorithms import batch_reports as reports
 from service.algorithms.base import Problem
+from service.algorithms.experiments import longest_episode
 from service.algorithms.recipes import function_spec, recipe_of
 from service.algorithms.reports import Tree, evaluation_of
 from service.algorithms.translate import required_gamma
@@ -19,11 +20,18 @@ from solvers.approximate.batches import numeric
 from solvers.approximate.counted import logged_layout
 from solvers.approximate.dataset import Dataset, LabelledStates
 from solvers.approximate.holdout import estimate
+from solvers.approximate.progress import Stage
 from solvers.approximate.projection import is_table
-from solvers.approximate.recipe import LabelledPolicy, NumericPolicy, Recipe, learn_labelled, learn_numeric
+from solvers.approximate.recipe import (
+    LabelledPolicy,
+    NumericPolicy,
+    Recipe,
+    learn_labelled,
+    learn_numeric,
+)
 from solvers.approximate.sources import MOST_ROWS, Source
 from solvers.arrays import Floats
-from solvers.budget import Budget, Share
+from solvers.budget import Budget
 from solvers.errors import InvalidRequest, TooLarge
 from solvers.functions.space import Space
 from solvers.learning.grading import Grader
@@ -34,8 +42,12 @@ from solvers.problems.simulators import Simulator
 _SECONDS_A_RUN, _SECONDS_A_ROW = 0.005, 2e-6
 _SETTINGS = {*Fitted.model_fields} - {"mdp", "dataset", "vary", "runs", "seed"}
 
-# One run: its policy, its samples, and its grade in the solvers' sign.
-Run = tuple[LabelledPolicy | NumericPolicy, Dataset, float]
+
+class Run(NamedTuple):
+    changes: list[float]  # by iteration
+    rows: int
+    grade: float  # in the solvers' sign
+    tables: tuple[Tree, Tree]  # the fields and the hidden fields
 
 
 class BatchStudy(ABC):
@@ -50,8 +62,8 @@ class BatchStudy(ABC):
     def space(self) -> Space: ...
 
     @abstractmethod
-    def run(self, rng: np.random.Generator, shown: bool, budget: Budget) -> tuple[list[float], int, float, tuple[Tree, Tree]]:
-        """The change by iteration, the rows, the grade and, if `shown`, the fields and hidden."""
+    def run(self, rng: np.random.Generator, shown: bool, budget: Budget) -> Run:
+        """Only a run that is `shown` needs its tables."""
 
     @abstractmethod
     def graded(self, fields: Tree, grades: Floats, budget: Budget) -> Tree:
@@ -74,7 +86,7 @@ class BatchStudy(ABC):
         moments, grades, steps = np.zeros((3, 0)), [], 0
         for number in numbers:
             rng = np.random.default_rng([self.request.seed, number])
-            own = Share(check, number, 1.0)
+            own = Stage(check, number, 1.0)
             changes, rows, grade, tables = self.run(rng, number == 0, own)
             if number == 0:
                 share["fields"], share["hidden"] = tables
@@ -102,7 +114,9 @@ class BatchStudy(ABC):
     def _settings(self) -> dict[str, Any]:
         spec = function_spec(self.request, labelled=self.layout is not None)
         given = self.request.model_dump(include=_SETTINGS, exclude_defaults=True)
-        return given | {"function": spec.model_dump(exclude={"features", "groups"}, exclude_none=True)}
+        return given | {
+            "function": spec.model_dump(exclude={"features", "groups"}, exclude_none=True)
+        }
 
 
 class LogStudy(BatchStudy):
@@ -111,7 +125,9 @@ class LogStudy(BatchStudy):
             raise InvalidRequest("A log's episodes are as they were. Remove max_episode_steps.")
         # There is nothing to draw, so a budget counts passes over the log.
         if (passes := request.episodes or request.steps) and not request.iterations:
-            request = request.model_copy(update={"max_iterations": request.max_iterations or passes})
+            request = request.model_copy(
+                update={"max_iterations": request.max_iterations or passes}
+            )
         super().__init__(request, dataset.discount, dataset.sign, len(dataset))
         self._dataset = dataset
 
@@ -126,17 +142,21 @@ class LogStudy(BatchStudy):
             return Space.labelled(self.layout, dataset.reward)
         return Space.sampled(numeric(dataset).before, len(dataset.actions), dataset.reward)
 
-    def run(self, rng: np.random.Generator, shown: bool, budget: Budget) -> tuple[list[float], int, float, tuple[Tree, Tree]]:
-        dataset, main = self._dataset, Share(budget.check, 0.0, 0.8)
+    def run(self, rng: np.random.Generator, shown: bool, budget: Budget) -> Run:
+        dataset, main = self._dataset, Stage(budget.check, 0.0, 0.8)
         learned: LabelledPolicy | NumericPolicy
         if self.layout is not None:
             learned = learn_labelled(dataset, self.recipe, None, rng, main)
         else:
             learned = learn_numeric(dataset, self.recipe, rng, main)
         fields, hidden = reports.of_log(dataset, learned) if shown else ({}, {})
-        found = estimate(dataset, self.recipe, self.request.holdout, rng, Share(budget.check, 0.8, 0.2))
+        found = estimate(
+            dataset, self.recipe, self.request.holdout, rng, Stage(budget.check, 0.8, 0.2)
+        )
         fields["estimate"] = found and reports.of_estimate(found, self.sign)
-        return learned.changes, len(dataset), found.value if found else np.nan, (fields, hidden)
+        return Run(
+            learned.changes, len(dataset), found.value if found else np.nan, (fields, hidden)
+        )
 
     def graded(self, fields: Tree, grades: Floats, budget: Budget) -> Tree:
         first = fields["estimate"]
@@ -146,9 +166,11 @@ class LogStudy(BatchStudy):
 class DrawnStudy(BatchStudy):
     def __init__(self, problem: Model | Simulator, request: Fitted) -> None:
         if request.holdout != defaults.HOLDOUT:
-            raise InvalidRequest("holdout belongs to a dataset. With mdp, the policy is graded on it.")
+            raise InvalidRequest(
+                "holdout belongs to a dataset. With mdp, the policy is graded on it."
+            )
         if isinstance(problem, Model):
-            episode_starts(problem, exploring=request.source == "generative")
+            episode_starts(problem, anywhere=request.source == "generative")
             usual = defaults.STEPS_A_PAIR * len(problem.layout.action)
             usual = min(max(usual, defaults.FEWEST_STEPS), defaults.MOST_STEPS)
             gamma, sign = required_gamma(problem), problem.sign
@@ -171,21 +193,22 @@ class DrawnStudy(BatchStudy):
     def space(self) -> Space:
         return Space.of(self._problem)
 
-    def run(self, rng: np.random.Generator, shown: bool, budget: Budget) -> tuple[list[float], int, float, tuple[Tree, Tree]]:
-        problem, dataset = self._problem, self._drawn(rng, budget)
+    def run(self, rng: np.random.Generator, shown: bool, budget: Budget) -> Run:
+        source = Source(self._problem, self.gamma, budget)
+        problem, dataset = self._problem, self._drawn(source, rng)
         if isinstance(problem, Simulator):
             acting = learn_numeric(dataset, self.recipe, rng, budget)
-            returns = Source(problem, self.gamma, budget).trial(acting.fitted, learning_defaults.TRIAL_EPISODES)
+            returns = source.trial(acting.fitted, learning_defaults.TRIAL_EPISODES)
             tables = reports.of_simulator(problem, dataset, acting, returns) if shown else ({}, {})
-            return acting.changes, len(dataset), float(returns.mean()), tables
+            return Run(acting.changes, len(dataset), float(returns.mean()), tables)
         known = None if is_table(self.recipe.fitting.function) else problem.layout
         learned = learn_labelled(dataset, self.recipe, known, rng, budget)
-        q, policy = learned.on(problem.layout)
+        grade = Grader(problem, self.gamma, budget).value(learned.on(problem.layout)[1])
         tables = reports.of_model(problem, dataset, learned) if shown else ({}, {})
-        return learned.changes, len(dataset), Grader(problem, self.gamma, budget).value(policy), tables
+        return Run(learned.changes, len(dataset), grade, tables)
 
-    def _drawn(self, rng: np.random.Generator, budget: Budget) -> Dataset:
-        request, source = self.request, Source(self._problem, self.gamma, budget)
+    def _drawn(self, source: Source, rng: np.random.Generator) -> Dataset:
+        request = self.request
         if request.source == "generative":
             return source.generated(self.rows, request.n_steps, rng)
         length = request.max_episode_steps or longest_episode(self._problem)

@@ -125,14 +125,14 @@ def _with_defaults(
     if isinstance(request, requests.Control) and request.epsilon is None:
         chosen["epsilon"] = defaults.epsilon(request, situation)
     if request.max_episode_steps is None:
-        chosen["max_episode_steps"] = _longest_episode(problem)
+        chosen["max_episode_steps"] = longest_episode(problem)
     if isinstance(request, QLearning) and request.replay and request.replay.warm_up is None:
         warm_up = defaults.warm_up(chosen.get("steps", request.steps), request.episodes)
         chosen["replay"] = request.replay.model_copy(update={"warm_up": warm_up})
     return request.model_copy(update=chosen)
 
 
-def _longest_episode(problem: Model | Simulator) -> int:
+def longest_episode(problem: Model | Simulator) -> int:
     if isinstance(problem, Simulator):
         return problem.max_episode_steps
     can_end = bool(problem.layout.terminal[problem.dynamics.next_state].any())

@@ -16,7 +16,14 @@ from service.algorithms.studies import OnlineStudy
 from solvers.approximate.dataset import Dataset
 from solvers.errors import InvalidRequest
 
-_ONLY_ONLINE = ("epsilon", "exploring_starts", "replay", "planning_steps", "target_update", "double")
+_ONLY_ONLINE = (
+    "epsilon",
+    "exploring_starts",
+    "replay",
+    "planning_steps",
+    "target_update",
+    "double",
+)
 _ONLY_BATCH = ("iterations", "max_iterations", "tolerance", "holdout", "ridge", "gradient_steps")
 
 
@@ -29,7 +36,9 @@ def _study(problem: Problem, request: Fitted) -> Study:
     request = _with(request, target if online or request.target != "frozen" else {})
     request = request.model_copy(update={"source": source})
     _refuse_nonsense(problem, request, online)
-    return OnlineStudy(problem, _as_q_learning(request)) if online else batch_study(problem, request)
+    return (
+        OnlineStudy(problem, _as_q_learning(request)) if online else batch_study(problem, request)
+    )
 
 
 def _with(request: Fitted, usual: dict[str, Any]) -> Fitted:

@@ -69,9 +69,7 @@ class Report:
         frozen = replace(self.experiment, rule=rule, episodes=TRIAL_EPISODES, steps=None)
         trainer = Trainer(replace(frozen, replay_capacity=0), weights=outcome.weights)
         trainer.run(0, 0, lambda _: self.budget.check())
-        returns = trainer.curves.summary({"return": 1.0})["return"]["mean"]
-        stderr = returns.std(ddof=1) / TRIAL_EPISODES**0.5
-        return {"episodes": TRIAL_EPISODES, "mean_return": returns.mean(), "stderr": stderr}
+        return trial_of(trainer.curves.summary({"return": 1.0})["return"]["mean"])
 
 
 class _FiniteReport(Report):
@@ -98,7 +96,7 @@ class _FiniteReport(Report):
             "V": ByState(signed(model, v)),
             "Q": ByPair(signed(model, q)),
             "policy": ChosenActions(policy),
-            "unvisited": _by_label(model.layout, untried),
+            "unvisited": by_label(model.layout, untried),
         }, {}
 
 
@@ -117,12 +115,7 @@ class ControlReport(_FiniteReport):
         return self._shown(v, q, self._grader.greedy(q), outcome.visits == 0)
 
     def evaluation(self, grades: dict[str, Floats]) -> Tree:
-        optimum, earned = self._grader.optimal_value(), grades["policy_value"]
-        return {
-            "optimal_value": self.model.sign * optimum + 0.0,
-            "policy_value": signed(self.model, earned),
-            "regret": np.maximum(optimum - earned, 0.0),
-        }
+        return evaluation_of(self.model, self._grader, grades["policy_value"])
 
     def score(self, grades: dict[str, Floats], fields: Tree) -> float:
         earned = grades["policy_value"]
@@ -184,7 +177,21 @@ def report_for(plan: Plan, budget: Budget) -> Report:
     return kind(plan, budget, problem)
 
 
-def _by_label(layout: Layout, pairs: Flags) -> dict[str, list[Any]]:
+def evaluation_of(model: Model, grader: Grader, earned: Floats) -> Tree:
+    optimum = grader.optimal_value()
+    return {
+        "optimal_value": model.sign * optimum + 0.0,
+        "policy_value": signed(model, earned),
+        "regret": np.maximum(optimum - earned, 0.0),
+    }
+
+
+def trial_of(returns: Floats) -> Tree:
+    stderr = returns.std(ddof=1) / len(returns) ** 0.5
+    return {"episodes": len(returns), "mean_return": returns.mean(), "stderr": stderr}
+
+
+def by_label(layout: Layout, pairs: Flags) -> dict[str, list[Any]]:
     states = layout.states.values[layout.pair_state[pairs]].tolist()
     actions = layout.actions.values[layout.action[pairs]].tolist()
     listed: dict[str, list[Any]] = {}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from solvers.approximate.counted import Counted
 from solvers.approximate.dataset import Dataset, NumericStates
 from solvers.approximate.design import Cells
-from solvers.approximate.greedy import best_pairs
+from solvers.approximate.greedy import best_values
 from solvers.approximate.projection import Projection
 from solvers.approximate.regression import Fitting, regression_on
 from solvers.arrays import NO_PAIR, Floats
@@ -80,7 +80,7 @@ class LabelledBatch:
         return np.where(self._layout.terminal, 0.0, value)
 
     def best(self, weights: Floats) -> tuple[Floats, Picks]:
-        return best_pairs(self._layout.pair_start, self.q(weights))
+        return best_values(self._layout.pair_start, self.q(weights))
 
     def picked(self, weights: Floats, picks: Picks) -> Floats:
         return np.where(picks == NO_PAIR, 0.0, self.q(weights)[picks])

@@ -7,6 +7,7 @@ import numpy as np
 from solvers.approximate.dataset import Dataset, LabelledStates
 from solvers.approximate.divergence import largest
 from solvers.arrays import Flags, Floats, Indices, Integers
+from solvers.functions.space import pair_keys
 from solvers.model import Dynamics, Layout, Model
 from solvers.tables.labels import Label, Labels
 from solvers.tables.table import Table
@@ -59,19 +60,25 @@ def _many_steps(dataset: Dataset) -> int:
     return max(len(dataset), LEAST_HORIZON)
 
 
+def logged_layout(dataset: Dataset) -> tuple[Layout, Integers]:
+    """The pairs that have data, and the pair of each row."""
+    states, actions = labelled(dataset), len(dataset.actions)
+    end = len(states.labels)
+    keys, pair = _ranks(states.before.astype(np.int64) * actions + dataset.action, end * actions)
+    owner, action = np.divmod(keys, actions)
+    pair_start = np.searchsorted(owner, np.arange(end + 2)).astype(np.uint32)
+    return Layout(states.labels, dataset.actions, pair_start, action.astype(np.uint32)), pair
+
+
 def count(dataset: Dataset, known: Layout | None = None) -> Counted:
     """With a `known` layout all its pairs take part, and those with no data have no rows."""
     states = labelled(dataset)
-    end, actions = len(states.labels), len(dataset.actions)
-    keys = states.before.astype(np.int64) * actions + dataset.action
+    end = len(states.labels)
     if known is None:
-        pair_keys, pair = _ranks(keys, end * actions)
-        owner, action = np.divmod(pair_keys, actions)
-        pair_start = np.searchsorted(owner, np.arange(end + 2)).astype(np.uint32)
-        layout = Layout(states.labels, dataset.actions, pair_start, action.astype(np.uint32))
+        layout, pair = logged_layout(dataset)
     else:
-        layout = known
-        pair = np.searchsorted(known.pair_state.astype(np.int64) * actions + known.action, keys)
+        keys = pair_keys(known.pair_state, known.action)
+        layout, pair = known, np.searchsorted(keys, pair_keys(states.before, dataset.action))
 
     # A known layout has no unlabelled end unless it needs one: its episodes end in terminal states.
     after = np.where(dataset.terminated & (known is None), np.uint32(end), states.after)
@@ -109,10 +116,8 @@ def count(dataset: Dataset, known: Layout | None = None) -> Counted:
 
 def counted_table(dataset: Dataset) -> tuple[Table, list[Label]]:
     """The rows of a model that stands by itself at any gamma, and its further terminal states."""
-    states, actions = labelled(dataset), len(dataset.actions)
-    size = len(states.labels)
-    _, pair = _ranks(states.before.astype(np.int64) * actions + dataset.action, size * actions)
-    keys = (pair * size + states.after) * 2 + dataset.terminated
+    states, pair = labelled(dataset), logged_layout(dataset)[1]
+    keys = (pair * len(states.labels) + states.after) * 2 + dataset.terminated
     _, first, outcome, times = np.unique(keys, True, True, True)
     table = Table(
         states.labels,

@@ -8,6 +8,8 @@ from solvers.arrays import Flags, Floats, Indices, Integers, Matrix
 from solvers.errors import InvalidRequest
 from solvers.tables.labels import Labels
 
+ACTIONS_SHOWN = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledStates:
@@ -44,8 +46,12 @@ class Dataset:
             raise InvalidRequest("dataset.gamma is missing. Give the discount, from 0 to 1.")
         return self.gamma
 
+    def rows_by_action(self) -> dict[str, int]:
+        counts = np.bincount(self.action, minlength=len(self.actions))[:ACTIONS_SHOWN]
+        return dict(zip(map(str, self.actions), counts.tolist(), strict=False))
+
     def take(self, rows: Integers) -> "Dataset":
-        before, after = self.states.before[rows], self.states.after[rows]
+        before, after = self.states.before.take(rows, 0), self.states.after.take(rows, 0)
         return replace(
             self,
             states=replace(self.states, before=before, after=after),  # type: ignore[arg-type]

@@ -26,13 +26,18 @@ _MOST_NETWORK_FITS = 300
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    iterations: int  # at most
+    limit: int | None  # on iterations, if the user set one
+    usual_limit: int
     plain: bool  # exactly that many, with no shortcuts
     tolerance: float  # as a share of the largest value
     look_ahead: int  # further iterations to spend on telling slow divergence from none
     initial_value: float
     n_steps: int
     epsilon: float  # of the policy whose values are the targets
+
+    @property
+    def iterations(self) -> int:
+        return self.limit or self.usual_limit
 
 
 class Outcome(NamedTuple):
@@ -44,7 +49,7 @@ class Outcome(NamedTuple):
 def fitted_q_iteration(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
     iterates = _iterates(batch, plan, budget)
     weights, values = next(iterates)
-    watch = Watch(_reach(batch, plan), values)
+    watch = Watch(reach(batch) + abs(plan.initial_value), values)
     closeness = plan.tolerance * max(1 - batch.dataset.discount, 1e-3)
     for iteration in range(1, plan.iterations + 1):
         budget.check(iteration / plan.iterations)
@@ -58,7 +63,7 @@ def fitted_q_iteration(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
     later = (values for _, values in iterates)
     if not settled and watch.runs_away(later, plan.look_ahead, short):
         raise Runaway(watch)
-    _refuse_absurd(values, watch.reach)
+    refuse_absurd(values, watch.reach)
     return Outcome(weights, "settled" if settled else "max-iterations", changes)
 
 
@@ -122,7 +127,7 @@ def lspi(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
     """Evaluate by LSTD-Q and improve, from the uniformly random policy, until a policy returns."""
     weights = batch.initial_weights
     picks, epsilon = batch.best(weights)[1], 1.0
-    watch = Watch(_reach(batch, plan), batch.constant(0.0))
+    watch = Watch(reach(batch) + abs(plan.initial_value), batch.constant(0.0))
     names: list[bytes] = []
     stopped: Stop = "max-iterations"
     while len(names) < plan.iterations and (plan.plain or stopped == "max-iterations"):
@@ -136,7 +141,7 @@ def lspi(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
         elif name in names:
             stopped = "cycle"
         names.append(name)
-    _refuse_absurd(watch.latest, watch.reach)
+    refuse_absurd(watch.latest, watch.reach)
     return Outcome(weights, stopped, watch.changes)
 
 
@@ -167,14 +172,14 @@ def _watched(batch: Batch, ahead: Floats) -> slice:
     return slice(None, None, 1 + by_row * len(ahead) // _WATCHED)
 
 
-def _reach(batch: Batch, plan: Plan) -> float:
+def reach(batch: Batch) -> float:
     """The most that the rewards could add up to."""
     dataset = batch.dataset
-    given = abs(plan.initial_value) + abs(dataset.unseen_value or 0)
+    given = abs(dataset.unseen_value or 0)
     return horizon(dataset) * (largest(dataset.reward) or float(not batch.is_linear)) + given
 
 
-def _refuse_absurd(values: Floats, reach: float) -> None:
+def refuse_absurd(values: Floats, reach: float) -> None:
     typical = float(np.abs(values).mean())
     if not typical <= _ABSURD * reach:
         raise Diverged(

@@ -3,9 +3,10 @@
 import numpy as np
 
 from solvers.approximate.divergence import largest
-from solvers.arrays import NO_PAIR, Choices, Floats, Indices
-from solvers.compiled import kernel
+from solvers.arrays import NO_PAIR, Choices, Floats, Indices, Matrix
 from solvers.exact.graph import incoming_of, terminal_states, toward
+from solvers.functions.fitted import Fitted
+from solvers.learning.grading import best_pairs
 from solvers.model import Dynamics
 
 # Values that differ by less than this share of the largest are tied.
@@ -20,7 +21,7 @@ class Greedy:
         self._incoming = incoming_of(dynamics) if gamma == 1 else None
 
     def __call__(self, q: Floats, old: Choices | None = None) -> tuple[Floats, Choices]:
-        values, policy = best_pairs(self._dynamics.pair_start, q)
+        values, policy = best_values(self._dynamics.pair_start, q)
         if old is None and self._incoming is None:
             return values, policy
         tied = q >= values.repeat(np.diff(self._dynamics.pair_start)) - TIE * largest(q)
@@ -32,13 +33,13 @@ class Greedy:
         return values, policy
 
 
-@kernel(allocates=True)
-def best_pairs(pair_start: Indices, q: Floats) -> tuple[Floats, Choices]:
+def best_values(pair_start: Indices, q: Floats) -> tuple[Floats, Choices]:
     """By state: the greatest of `q`, and the first pair that has it."""
-    values = np.zeros(len(pair_start) - 1)
-    policy = np.full(len(values), NO_PAIR, np.int32)
-    for state in range(len(values)):
-        for pair in range(pair_start[state], pair_start[state + 1]):
-            if policy[state] == NO_PAIR or q[pair] > values[state]:
-                values[state], policy[state] = q[pair], pair
-    return values, policy
+    policy = best_pairs(pair_start, q)
+    return np.where(policy == NO_PAIR, 0.0, q[policy]), policy
+
+
+def greedy_actions(function: Fitted, points: Matrix) -> Indices:
+    """The best action with data at each point; the first, where none has any."""
+    values = np.nan_to_num(function.all_values(points), nan=-np.inf)
+    return np.asarray(values.argmax(axis=1), dtype=np.uint32)

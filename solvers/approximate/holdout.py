@@ -7,13 +7,20 @@ import numpy as np
 from solvers.approximate.batches import NumericBatch, numeric
 from solvers.approximate.counted import count, labelled
 from solvers.approximate.dataset import Dataset, LabelledStates
-from solvers.approximate.fitted_q import evaluate, refuse_absurd
-from solvers.approximate.recipe import Recipe, affordable_rows, in_runs, learn_labelled, learn_numeric, thinned
-from solvers.arrays import NO_PAIR, Flags, Indices, Matrix
+from solvers.approximate.fitted_q import evaluate, reach, refuse_absurd
+from solvers.approximate.greedy import greedy_actions
+from solvers.approximate.recipe import (
+    Recipe,
+    affordable_rows,
+    in_runs,
+    learn_labelled,
+    learn_numeric,
+    thinned,
+)
+from solvers.arrays import NO_PAIR, Flags, Matrix
 from solvers.budget import Budget
 from solvers.errors import Diverged, InfiniteValue, UndefinedValue
 from solvers.exact.evaluation import policy_values
-from solvers.functions.fitted import Fitted
 
 # More rows of a numeric log than these would cost much, and move the estimate little.
 MOST_LEARNED_FROM = 60_000
@@ -28,7 +35,9 @@ class Estimate(NamedTuple):
     support: float  # the share of those rows in whose state the policy's action was held out too
 
 
-def estimate(dataset: Dataset, recipe: Recipe, share: float, rng: np.random.Generator, budget: Budget) -> Estimate | None:
+def estimate(
+    dataset: Dataset, recipe: Recipe, share: float, rng: np.random.Generator, budget: Budget
+) -> Estimate | None:
     """Learn again without a `share` of the rows, then evaluate that policy on those rows."""
     held = in_runs(len(dataset), share, rng)
     if held.all() or not held.any():
@@ -51,16 +60,17 @@ def _labelled(
     judging = count(dataset.take(np.flatnonzero(held | ~tested[whole.pair])))
 
     # Where it has not learned what to do, the policy is taken to do any logged action.
-    action = np.where(learned.policy == NO_PAIR, -1, learned.counted.model.layout.action[learned.policy].astype(np.int64))
-    owner = layout.pair_state
-    chosen = (action[owner] == layout.action) | (action[owner] < 0)
+    owner, policy = layout.pair_state, learned.on(layout)[1]
+    chosen = (policy[owner] == np.arange(len(owner))) | (policy[owner] == NO_PAIR)
     chance = chosen / np.bincount(owner, chosen)[owner]
     values = judging.filled(policy_values(judging.model, dataset.discount, chance, budget))
     start = whole.model.start
     return Estimate(
         value=float(values[states[held]].mean()),
         start_value=float(
-            values[states[_begins(dataset)]].mean() if start is None else start[start > 0] @ values[start > 0]
+            values[states[_begins(dataset)]].mean()
+            if start is None
+            else start[start > 0] @ values[start > 0]
         ),
         rows=int(held.sum()),
         support=float(np.bincount(owner, chance * tested)[states[held]].mean()),
@@ -75,14 +85,14 @@ def _numeric(
     judging = _some(dataset, held, MOST_HELD_OUT)
     judging = thinned(judging, affordable_rows(judging, recipe.fitting))
     batch = NumericBatch(judging, None, recipe.fitting, rng, budget)
-    picks = _picks(policy, numeric(judging).after)
+    picks = greedy_actions(policy, numeric(judging).after)
     weights = evaluate(batch, picks, 0.0, batch.initial_weights, budget)
-    refuse_absurd(batch, batch.picked(weights, picks))
+    refuse_absurd(batch.picked(weights, picks), reach(batch))
     judge = batch.regression.fitted(weights)
 
     def worth(states: Matrix) -> tuple[float, float]:
         states = states[:: 1 + len(states) // _MOST_STATES]
-        values = judge.values(states, _picks(policy, states))
+        values = judge.values(states, greedy_actions(policy, states))
         known = ~np.isnan(values)
         return float(values[known].mean()) if known.any() else np.nan, float(known.mean())
 
@@ -96,11 +106,6 @@ def _some(dataset: Dataset, flags: Flags, most: int) -> Dataset:
     if len(rows) > most:
         rows = rows[in_runs(len(rows), most / len(rows), np.random.default_rng(0))]
     return dataset.take(rows)
-
-
-def _picks(policy: Fitted, states: Matrix) -> Indices:
-    values = policy.all_values(states)
-    return np.asarray(np.nan_to_num(values, nan=-np.inf).argmax(axis=1), dtype=np.uint32)
 
 
 def _begins(dataset: Dataset) -> Flags:

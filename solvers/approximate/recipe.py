@@ -13,7 +13,7 @@ from solvers.approximate.grading import Stop
 from solvers.approximate.greedy import Greedy
 from solvers.approximate.projection import is_table
 from solvers.approximate.regression import Fitting
-from solvers.arrays import Choices, Flags, Floats
+from solvers.arrays import NO_PAIR, Choices, Flags, Floats, Integers
 from solvers.budget import Budget
 from solvers.exact.operators import q_values
 from solvers.exact.policy_iteration import policy_iteration
@@ -23,6 +23,7 @@ from solvers.functions.features import TILES
 from solvers.functions.fitted import Fitted
 from solvers.functions.linear import Linear
 from solvers.functions.regions import find_regions
+from solvers.functions.space import pair_keys
 from solvers.model import Layout
 
 # The features of a numeric log may take this many numbers, which is 512 MB.
@@ -50,6 +51,19 @@ class LabelledPolicy(NamedTuple):
     stopped: Stop
     changes: list[float]
 
+    def places(self, wider: Layout) -> Integers:
+        """Where its pairs are among those of a layout that has the same labels and more pairs."""
+        own = self.counted.model.layout
+        keys = pair_keys(wider.pair_state, wider.action)
+        return np.searchsorted(keys, pair_keys(own.pair_state, own.action))
+
+    def on(self, wider: Layout) -> tuple[Floats, Choices]:
+        """Its q and policy there: NaN and NO_PAIR where it has nothing to say."""
+        places, q = self.places(wider), np.full(len(wider.action), np.nan)
+        q[places] = self.q
+        own = self.policy[: wider.size]
+        return q, np.where(own == NO_PAIR, NO_PAIR, places[own]).astype(np.int32)
+
 
 class NumericPolicy(NamedTuple):
     fitted: Fitted
@@ -75,7 +89,10 @@ def learn_labelled(
 
 def _solved_exactly(counted: Counted, recipe: Recipe, budget: Budget) -> LabelledPolicy:
     """In a table, the two methods are value and policy iteration on the counted model."""
-    model, method = counted.model, policy_iteration if recipe.by_policy_iteration else value_iteration
+    model, method = (
+        counted.model,
+        policy_iteration if recipe.by_policy_iteration else value_iteration,
+    )
     assert model.gamma is not None
     options = Options(max_iterations=recipe.plan.limit, trace=True)
     solution = method(model, model.gamma, options, budget)

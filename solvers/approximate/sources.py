@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solvers.approximate.dataset import Dataset, LabelledStates, NumericStates
+from solvers.approximate.greedy import greedy_actions
 from solvers.arrays import Flags, Floats, Indices
 from solvers.budget import Budget
+from solvers.functions.fitted import Fitted
 from solvers.model import Model
 from solvers.problems.simulators import Simulator
 
@@ -48,6 +50,21 @@ class Source:
                 break
             count = 1 + count * max(0, steps - rows) // len(parts[-1][1])
         return self._dataset(parts, steps)
+
+    def trial(self, policy: Fitted, episodes: int) -> Floats:
+        """The returns of some greedy episodes on a simulator."""
+        simulator = self._problem
+        assert isinstance(simulator, Simulator)
+        states = simulator.sample_starts(episodes, np.random.default_rng(0))
+        returns, going = np.zeros(episodes), np.arange(episodes)
+        for _ in range(simulator.max_episode_steps):
+            self._budget.check()
+            states, reward, ended = simulator.step(states, greedy_actions(policy, states))
+            returns[going] += reward
+            states, going = states[~ended], going[~ended]
+            if not len(going):
+                break
+        return returns
 
     def _starts(self, count: int, rng: np.random.Generator) -> States:
         if isinstance(self._problem, Simulator):
