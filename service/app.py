@@ -10,6 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from service.admission import Lane
 from service.context import Services
+from service.datasets import Datasets
 from service.errors import answer_errors_as_problems
 from service.formats.openapi import describe_request_bodies
 from service.jobs.engine import Jobs
@@ -18,7 +19,17 @@ from service.operations.access import Access
 from service.operations.keys import owners_by_key
 from service.operations.observer import Observer
 from service.plots import warm_plots
-from service.routes import algorithms, comparison, examples, health, jobs, metrics, models, solve
+from service.routes import (
+    algorithms,
+    comparison,
+    datasets,
+    examples,
+    health,
+    jobs,
+    metrics,
+    models,
+    solve,
+)
 from service.routes.page import serve_pages
 from service.settings import Settings
 from service.storage.catalog import Cache, Catalog
@@ -50,6 +61,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(algorithms.router)
     app.include_router(jobs.router)
     app.include_router(models.router)
+    app.include_router(datasets.router)
     app.include_router(comparison.router)
     app.include_router(examples.router)
     app.include_router(metrics.router)
@@ -66,6 +78,7 @@ def _services(settings: Settings, files: Files) -> Services:
         files=files,
         cache=cache,
         models=Models(Catalog("model", files, cache), settings),
+        datasets=Datasets(Catalog("dataset", files, cache)),
         jobs=Jobs(settings, files, cache),
         uploads=Uploads(settings),
         solves=Lane("solves", settings.max_solves, settings.max_waiting_solves),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fastapi import Request
 
 from service.admission import Lane
+from service.datasets import Datasets
 from service.jobs.engine import Jobs
 from service.models import Models
 from service.settings import Settings
@@ -22,6 +23,7 @@ class Services:
     files: Files
     cache: Cache
     models: Models
+    datasets: Datasets
     jobs: Jobs
     uploads: Uploads
     solves: Lane

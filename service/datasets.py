@@ -66,7 +66,7 @@ class Datasets:
         if isinstance(dataset.states, NumericStates):
             raise InvalidRequest(
                 "Only a log of labelled states can become a model, and these are numeric. "
-                "Learn from it with fitted-q-iteration or lspi, or upload it with the states binned."
+                "Learn from it with fitted-q-iteration or lspi, or bin the states first."
             )
         table, endings = counted_table(dataset)
         mdp = Mdp(

@@ -125,7 +125,7 @@ def _given(mdp: Mdp) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _minimizes(payoff: str, objective: str | None) -> bool:
+def minimizes(payoff: str, objective: str | None) -> bool:
     if payoff == "cost" and objective == "max":
         raise InvalidModel(
             "The model has a cost column, and costs are minimised. Remove objective max, "
@@ -138,7 +138,7 @@ def _build(source: Source, mdp: Mdp) -> _Built:
     model = build_model(
         source.table,
         mdp.gamma,
-        minimize=_minimizes(source.payoff, mdp.objective),
+        minimize=minimizes(source.payoff, mdp.objective),
         terminal_states=mdp.terminal_states or (),
         start=mdp.start,
         normalize=mdp.normalize,
@@ -152,7 +152,7 @@ def _overridden(built: _Built, mdp: Mdp) -> _Built:
     if mdp.gamma is not None:
         model = replace(model, gamma=mdp.gamma)
     if mdp.objective is not None:
-        model = with_sign(model, -1.0 if _minimizes(built.payoff, mdp.objective) else 1.0)
+        model = with_sign(model, -1.0 if minimizes(built.payoff, mdp.objective) else 1.0)
     if mdp.start is not None:
         model = with_start(model, mdp.start)
     if mdp.grid is not None:

@@ -13,6 +13,7 @@ ALWAYS_UNPACKED_BYTES = 2**28
 class Reading:
     settings: Settings
     budget: Budget
+    vectors: bool = False  # whether a cell may hold several numbers, as a log's states do
 
     def check_rows(self, rows: int) -> None:
         """Call between pieces, with the rows so far."""

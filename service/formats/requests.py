@@ -53,6 +53,9 @@ def parse_request(
     body = read_body(upload, reading)
     algorithm = dict(body.query).get("algorithm", body.fields.get("algorithm"))
     request = validated(body, schema_for(algorithm))
+    if (dataset := getattr(request, "dataset", None)) is not None:
+        logged = services(http).datasets.resolve(owner(http), dataset.id, dataset)
+        return Parsed(algorithm, request, logged, None)
     mdp = getattr(request, "mdp", None)
     if mdp is None:
         raise InvalidRequest("The request has no mdp. Add the model.")

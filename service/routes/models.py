@@ -1,12 +1,9 @@
 """Stored models."""
 
 import asyncio
-import os
-from collections.abc import Iterator
 from typing import Annotated, Any, BinaryIO
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
 
 from schemas.base import Schema
 from schemas.mdp import Mdp, StoredModel, StoredModels
@@ -17,8 +14,8 @@ from service.formats.openapi import other_forms, request_body
 from service.formats.reading import Reading
 from service.formats.requests import validated, with_upload
 from service.formats.writers.downloads import DOWNLOAD_TYPES, write_model
-from service.uploads import Upload, writing_temporary
-from solvers.budget import Budget
+from service.routes.downloads import download
+from service.uploads import Upload
 
 router = APIRouter(tags=["Models"])
 
@@ -79,24 +76,13 @@ async def inspect_model(http: Request, id: str) -> Any:
 )
 async def download_model(http: Request, id: str) -> Response:
     """The model as an `mdp` object, or as the file that `Accept` selects."""
-    found, media_type = services(http), media.negotiate(http.headers.get("accept"), DOWNLOAD_TYPES)
+    found = services(http)
 
-    def write(_: Budget) -> BinaryIO:
+    def write(file: BinaryIO, media_type: str) -> None:
         source, mdp = found.models.source(owner(http), id)
-        with writing_temporary(found.settings) as file:
-            write_model(file, source, mdp, media_type, found.settings.max_body_bytes)
-        return file
+        write_model(file, source, mdp, media_type, found.settings.max_body_bytes)
 
-    file = await found.readers.run(http, write)
-    headers = {"Content-Length": str(file.seek(0, os.SEEK_END)), "Vary": "Accept"}
-    return StreamingResponse(_contents(file), headers=headers, media_type=media_type)
-
-
-def _contents(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        while chunk := file.read(2**20):
-            yield chunk
+    return await download(http, write)
 
 
 @router.delete("/models/{id}", status_code=204)

@@ -20,4 +20,5 @@ def dataset_from_tree(tree: dict[str, Any]) -> Dataset:
         if "labels" in stored
         else NumericStates(tuple(stored["names"]), stored["before"], stored["after"])
     )
-    return Dataset(**tree | {"states": states, "actions": Labels(tree["actions"])})
+    parts: dict[str, Any] = {"states": states, "actions": Labels(tree["actions"])}
+    return Dataset(**tree | parts)

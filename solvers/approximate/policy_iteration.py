@@ -100,7 +100,7 @@ def by_td_lambda(
     dynamics, layout = grader.model.dynamics, grader.model.layout
     gamma, budget, owner = grader.gamma, grader.budget, layout.pair_state
     by_row = starts.repeat(np.diff(dynamics.row_start)) * dynamics.probability
-    arrivals = gamma * np.bincount(dynamics.next_state, by_row, layout.size)
+    arrivals = gamma * np.bincount(dynamics.next_state, by_row, layout.size).astype(np.float64)
 
     def evaluate(chance: Floats, true_q: Floats) -> Floats:
         chain = mix(dynamics, chance)

@@ -29,13 +29,14 @@ class Source:
     def generated(self, steps: int, length: int, rng: np.random.Generator) -> Dataset:
         """Ask about states and actions anywhere, and follow each for `length` steps."""
         problem, count = self._problem, -(-steps // length)
+        states: States
         if isinstance(problem, Simulator):
-            states, actions = problem.sample_states(count, rng), None
+            states, pairs = problem.sample_states(count, rng), None
         else:
             # Every pair equally often, as near as the count allows.
             pairs = np.resize(rng.permutation(len(problem.layout.action)), count)
-            states, actions = problem.layout.pair_state[pairs], pairs
-        return self._dataset([self._follow(states, actions, length, rng)], steps)
+            states = problem.layout.pair_state[pairs]
+        return self._dataset([self._follow(states, pairs, length, rng)], steps)
 
     def played(
         self, episodes: int | None, steps: int | None, length: int, rng: np.random.Generator
@@ -77,7 +78,8 @@ class Source:
     ) -> Columns:
         """All the episodes move at once, and their rows are then put episode by episode."""
         going, rows = np.arange(len(states)), 0
-        owners, moves = [], []
+        owners = []
+        moves: list[Columns] = []
         while len(going) and len(moves) < length and rows < MOST_ROWS:
             self._budget.check()
             owners.append(going)

@@ -95,7 +95,7 @@ def _pairs(names: Sequence[str]) -> dict[str, str]:
         alike.setdefault(plain[name], []).append(name)
         for stem in set(_stems(plain[name], _AFTER)):
             later.setdefault(stem, []).append(name)
-    pairs = {}
+    pairs: dict[str, str] = {}
     for name in names:
         stems = list(_stems(plain[name], _BEFORE))
         twins = [twin for stem in (plain[name], *stems) for twin in later.get(stem, ())]

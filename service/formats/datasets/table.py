@@ -139,6 +139,9 @@ def _with_endings_filled(batches: Iterator[Batch], roles: Roles) -> Iterator[Bat
     width = len(roles.before)
     for batch in batches:
         cells = list(batch.cells)
+        for name, column in zip(roles.columns, cells, strict=True):
+            if isinstance(column, pl.Series) and column.dtype.is_nested():
+                raise InvalidModel(f"The column {quoted(name)} holds lists. Give one value a cell.")
         if roles.terminated:
             ended = flags_of(cells[2 * width + 2])[0]
             if roles.truncated:

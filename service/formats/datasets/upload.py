@@ -34,7 +34,7 @@ def read_upload(upload: Upload, reading: Reading) -> tuple[Log, DatasetUpload]:
         [each for each in upload.query if each[0] not in NOT_FIELDS], DatasetUpload
     )
     if upload.media_type != media.JSON:
-        raw = read_table(upload, reading, is_log_column)
+        raw = read_table(upload, replace(reading, vectors=True), is_log_column)
         options = _validated({**raw.fields, **query})
         return read_log(raw, options), options
 

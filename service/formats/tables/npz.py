@@ -113,9 +113,9 @@ class Archive:
         return RawTable(names, batches, self._reading, fields=self.fields(), typed=True)
 
     def _batches(self, arrays: list[Array]) -> Iterator[Batch]:
-        rows = arrays[0].size
+        rows = arrays[0].size // max(1, self._width(arrays[0]))
         for array in arrays:
-            if array.shape not in {(rows,), (rows, 1)}:
+            if array.shape not in {(rows,), (rows, self._width(array))}:
                 raise InvalidModel(
                     f"The array {quoted(array.name)} has the shape {array.shape}, and "
                     f"{quoted(arrays[0].name)} has {arrays[0].shape}. Give columns of one length."
@@ -124,13 +124,27 @@ class Archive:
         length = min(ROWS_IN_A_BATCH, _BLOCK_BYTES // max(array.dtype.itemsize for array in arrays))
         coded = [array.name for array in arrays if array.name + _LABELS in self.names]
         labels = {name: self._labels(name + _LABELS) for name in coded}
-        for index, blocks in enumerate(zip(*(each.blocks(length) for each in arrays), strict=True)):
+        for index, blocks in enumerate(
+            zip(*(self._rows(each, length) for each in arrays), strict=True)
+        ):
             named = zip([array.name for array in arrays], blocks, strict=True)
             cells = [
                 _look_up(block, name, labels[name]) if name in labels else _cells(block, name)
                 for name, block in named
             ]
             yield Batch(1 + index * length, cells)
+
+    def _width(self, array: Array) -> int:
+        vectors = self._reading.vectors and len(array.shape) == 2 and array.dtype.kind in "iuf"
+        return max(1, array.shape[1]) if vectors else 1
+
+    def _rows(self, array: Array, length: int) -> Iterator[NDArray[Any]]:
+        if (width := self._width(array)) == 1:
+            return array.blocks(length)
+        check_width(width)
+        whole = next(array.blocks(max(1, array.size)), np.zeros(0)).astype(np.float64)
+        whole = whole.reshape(array.shape, order="F" if array.fortran_order else "C")
+        return (whole[start : start + length] for start in range(0, len(whole), length))
 
     def _labels(self, name: str) -> pl.Series:
         array = self.open(name)
@@ -172,6 +186,8 @@ def read_npz(upload: Upload, reading: Reading, known: Callable[[str], bool]) -> 
 
 
 def _cells(block: NDArray[Any], name: str) -> Cells:
+    if block.ndim == 2:
+        return pl.Series(np.ascontiguousarray(block))
     if block.dtype.kind == "f" and block.dtype.itemsize not in (4, 8):
         with np.errstate(over="ignore"):
             return block.astype(np.float64)

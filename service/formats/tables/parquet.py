@@ -44,15 +44,17 @@ def read_parquet(upload: Upload, reading: Reading, known: Callable[[str], bool])
             for part in (
                 [chosen.collect()] if few else chosen.collect_batches(chunk_size=ROWS_IN_A_BATCH)
             ):
-                yield Batch(first_row, [_cells(column) for column in part])
+                yield Batch(first_row, [_cells(column, reading.vectors) for column in part])
                 first_row += len(part)
 
     fields = read_object(memoryview(bytearray(held.encode())), reading.settings.max_nesting).value()
     return RawTable(names, batches, reading, fields=fields, typed=True)
 
 
-def _cells(column: pl.Series) -> pl.Series:
+def _cells(column: pl.Series, vectors: bool) -> pl.Series:
     dtype = column.dtype
+    if vectors and isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric():
+        return column
     if dtype.is_nested():
         raise InvalidModel(f"The column {quoted(column.name)} holds lists. Give one value a cell.")
     if dtype.is_float():

@@ -15,6 +15,7 @@ from service.formats.writers.json import json_chunks
 from service.formats.writers.npz import label_array, save
 from service.formats.writers.size import padded_width
 from service.formats.writers.tables import label_series, save_csv
+from solvers.arrays import Indices
 from solvers.errors import TooLarge
 from solvers.tables.labels import Labels
 from solvers.tables.table import Table
@@ -37,7 +38,6 @@ def write_model(file: BinaryIO, source: Source, mdp: Mdp, media_type: str, limit
         "action": (table.actions, table.action),
         "next_state": (table.states, table.next_state),
     }
-    _check_labels([labels for labels, _ in labelled.values()], len(table), media_type, limit)
     numbers: dict[str, NDArray[Any]] = {
         "probability": table.probability,
         source.payoff: table.reward,
@@ -45,7 +45,19 @@ def write_model(file: BinaryIO, source: Source, mdp: Mdp, media_type: str, limit
     if table.terminated is not None:
         numbers["terminated"] = table.terminated
     numbers |= table.constraint_columns
+    write_columns(file, fields, labelled, numbers, media_type, limit)
 
+
+def write_columns(
+    file: BinaryIO,
+    fields: dict[str, Any],
+    labelled: dict[str, tuple[Labels, Indices]],
+    numbers: dict[str, NDArray[Any]],
+    media_type: str,
+    limit: int,
+) -> None:
+    rows = len(labelled["action"][1])
+    _check_labels([labels for labels, _ in labelled.values()], rows, media_type, limit)
     if media_type == media.JSON:
         columns = {name: labels.values[codes] for name, (labels, codes) in labelled.items()}
         file.writelines(json_chunks(fields | {"transitions": columns | numbers}))
@@ -67,7 +79,7 @@ def _as_arrays(fields: dict[str, Any]) -> dict[str, NDArray[Any]]:
     plain: dict[str, NDArray[Any]] = {
         name: np.array(fields[name]) for name in ("gamma", "objective") if name in fields
     }
-    if terminal := fields["terminal_states"]:
+    if terminal := fields.get("terminal_states"):
         small = all(isinstance(label, int) and abs(label) < 2**63 for label in terminal)
         plain["terminal_states"] = np.array(terminal, np.int64 if small else str)
     rest = {name: value for name, value in fields.items() if value and name not in plain}
@@ -81,7 +93,7 @@ def _check_labels(columns: list[Labels], rows: int, media_type: str, limit: int)
     )
     if media_type != media.PARQUET and rows * sum(widths) > limit:
         raise TooLarge(
-            f"In this form the model would be over the limit of {limit:,} bytes "
+            f"In this form the file would be over the limit of {limit:,} bytes "
             "(MDP_MAX_BODY_BYTES). Ask for Parquet."
         )
 

@@ -1,0 +1,26 @@
+"""A stored dataset as a file that can be uploaded again."""
+
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
+
+from service.datasets import Stored
+from service.formats.writers.downloads import write_columns
+from solvers.approximate.dataset import LabelledStates
+
+
+def write_dataset(file: BinaryIO, stored: Stored, media_type: str, limit: int) -> None:
+    dataset, states = stored.dataset, stored.dataset.states
+    labelled = {"action": (dataset.actions, dataset.action)}
+    numbers: dict[str, NDArray[Any]] = {stored.payoff: dataset.reward}
+    numbers["terminated"] = dataset.terminated
+    if isinstance(states, LabelledStates):
+        before, after = (states.labels, states.before), (states.labels, states.after)
+        labelled = {"state": before, **labelled, "next_state": after}
+    else:
+        clash = any(name in labelled or name in numbers for name in states.names)
+        for side, points in (("", states.before), ("next_", states.after)):
+            for name, column in zip(states.names, points.T, strict=True):
+                numbers[f"{side}{'state.' * clash}{name}"] = column.copy()
+    fields = stored.options.model_dump(exclude_none=True)
+    write_columns(file, fields, labelled, numbers, media_type, limit)
