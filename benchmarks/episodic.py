@@ -58,7 +58,7 @@ def corridor(states, seed=0):
 
 
 def option(states, seed=0):
-    """When to stop a fair walk whose steps cost a little, for a payoff that waves with its place."""
+    """When to stop a fair walk whose steps cost a little, for a payoff that rises and falls."""
     s, wait, up = np.ogrid[:states, :2, :2]
     payoff = np.sin(20 * s / states) + np.sin(47 * s / states)
     t = wait * np.clip(s + 2 * up - 1, 1, states - 1)

@@ -123,7 +123,7 @@ def result_of(
     if q is not None:
         fields["Q"] = ByPair(signed(model, q))
     fields["policy"] = ChosenActions(solution.policy)
-    if q is not None:
+    if q is not None and "optimal_actions" in wanted:
         fields["optimal_actions"] = ActionSets(tied_pairs(model.dynamics, q, solution))
     start = model.start
     fields |= {

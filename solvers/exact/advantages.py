@@ -74,14 +74,20 @@ def _advantage_range(
     dynamics: Dynamics, gamma: float, values: Floats, reward_error: Floats | float | None
 ) -> tuple[Floats, Floats]:
     """By pair, bounds below and above on its true advantage."""
+    advantage, error = advantages_of(dynamics, gamma, values)
+    error = MARGIN * (error if reward_error is None else error + reward_error)
+    return advantage - error, advantage + error
+
+
+def advantages_of(dynamics: Dynamics, gamma: float, values: Floats) -> tuple[Floats, Floats]:
+    """By pair, its advantage, and the most that rounding can have put in that."""
     advantage, error = np.empty((2, len(dynamics.reward)))
-    gamma_error = math.ulp(gamma) / 2
+    gamma_error = math.ulp(gamma) / 2 if gamma < 1 else 0.0
     in_parallel(
         lambda block: _advantages(dynamics, gamma, gamma_error, values, advantage, error, *block),
         state_blocks(dynamics),
     )
-    error = MARGIN * (error if reward_error is None else error + reward_error)
-    return advantage - error, advantage + error
+    return advantage, error
 
 
 @kernel()

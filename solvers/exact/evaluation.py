@@ -6,10 +6,12 @@ import numpy as np
 
 from solvers.arrays import NO_PAIR, Choices, Floats
 from solvers.budget import Budget
+from solvers.exact.certificate import Certifier
 from solvers.exact.chains import mix, restrict, state_rewards
 from solvers.exact.graph import chosen_pairs, incoming_of, reaching, terminal_states
-from solvers.exact.greedy import greedy_policy
+from solvers.exact.greedy import TIE, greedy_policy
 from solvers.exact.linear import ChainSolver
+from solvers.exact.operators import backup
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.exact.sweeps import Sweeps, sweep_to
 from solvers.exact.target import Verdict, target_of
@@ -32,26 +34,33 @@ def policy_evaluation(
         values, iterations, trace = solved.values, 1, Trace() if options.trace else None
         verdict = Verdict(solved.error_bound, solved.tolerance)
     else:
-        values, iterations, trace = sweep_to(target, sweeps)
-        verdict = target.judge(values)
+        values, verdict, iterations, trace = sweep_to(target, sweeps)
     # At gamma 1 a tie that is missed can leave the policy circling, so ties allow for the error.
     slack = 2 * (verdict.error_bound or 0.0) if verdict.converged and gamma == 1 else 0.0
     greedy = greedy_policy(model.dynamics, gamma, values, slack)
     if trace is not None and sweeps is None:
         change = float(np.abs(values - target.start()).max())
         trace.record(change, verdict.error_bound, values, greedy)
-    # At gamma 1 only a full solve could tell what the greedy policy loses.
-    optimum = target_of(model, gamma, options, budget) if gamma < 1 else None
     return Solution(
         method="policy-evaluation",
         values=values,
         policy=greedy,
         error_bound=verdict.error_bound,
-        policy_loss_bound=None if optimum is None else optimum.policy_loss(greedy, values),
+        policy_loss_bound=_greedy_loss(model, gamma, values),
         tolerance=verdict.tolerance,
         iterations=iterations,
         trace=trace,
     )
+
+
+def _greedy_loss(model: Model, gamma: float, values: Floats) -> float | None:
+    """At gamma 1 only a full solve could tell what the greedy policy loses."""
+    if gamma == 1:
+        return None
+    step = backup(model.dynamics, gamma, values)
+    # The policy may be a tie's width short of greedy.
+    tie = 2 * TIE * step.magnitude / (1 - gamma)
+    return Certifier.of(model, gamma).certify(step).policy_loss_bound + tie
 
 
 def policy_values(model: Model, gamma: float, policy: Choices | Floats, budget: Budget) -> Floats:

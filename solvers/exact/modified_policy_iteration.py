@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.budget import Budget
-from solvers.exact.certificate import tolerance_for
 from solvers.exact.chains import restrict
 from solvers.exact.greedy import greedy_policy
 from solvers.exact.operators import backup
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.exact.sweeps import Sweeper
-from solvers.exact.target import target_of
+from solvers.exact.target import Progress, target_of
 from solvers.model import Model
 
 METHOD = "modified-policy-iteration"
@@ -29,7 +28,7 @@ def modified_policy_iteration(
     if options.initial_policy is not None:
         chain = restrict(dynamics, target.completed(options.initial_policy))
         Sweeper(chain, gamma, values, False, budget).run(evaluation_sweeps, 0.0)
-    theta, policy, steady = tolerance_for(options.tolerance, model, 0.0, 0.0), None, 0
+    policy, steady = None, 0
     for iteration in range(1, MOST_ROUNDS + 1):
         budget.check()
         step = backup(dynamics, gamma, values)
@@ -40,8 +39,8 @@ def modified_policy_iteration(
         if trace is not None:
             trace.record(step.change, target.judge(values).error_bound, values, policy)
         if iteration == options.max_iterations:
-            return target.graded(METHOD, values, iteration, trace)
-        if step.high - step.low <= theta or steady == STEADY_ROUNDS:
+            return target.graded(METHOD, Progress(values, target.judge(values), iteration, trace))
+        if step.high - step.low <= target.tolerance or steady == STEADY_ROUNDS:
             break
     final = target.finished(values, greedy_policy(dynamics, gamma, values))
     return replace(final, method=METHOD, iterations=iteration, trace=trace)

@@ -6,7 +6,6 @@ import numpy as np
 
 from solvers.arrays import NO_PAIR, Choices, Floats
 from solvers.budget import Budget
-from solvers.exact.certificate import tolerance_for
 from solvers.exact.chains import restrict
 from solvers.exact.evaluation import chain_values
 from solvers.exact.graph import chosen_pairs
@@ -14,7 +13,7 @@ from solvers.exact.greedy import TIE, first_of, near_best
 from solvers.exact.operators import q_values
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.exact.sweeps import UNLIMITED, Sweeper, Sweeps
-from solvers.exact.target import Target, Undiscounted, target_of
+from solvers.exact.target import Progress, Target, Undiscounted, target_of
 from solvers.exact.undiscounted.policies import finite_policy, resting_states
 from solvers.model import Model
 
@@ -30,6 +29,9 @@ def policy_iteration(
     values, policy = target.start(), target.completed(options.initial_policy)
     for iteration in range(1, MOST_ROUNDS + 1):
         before, values = values, _evaluate(target, policy, values, sweeps)
+        if not np.isfinite(values).all():
+            values = before  # so slow a policy is better left to the closing step
+            break
         if trace is not None:
             change = float(np.abs(values - before).max())
             trace.record(change, target.judge(values).error_bound, values, policy)
@@ -37,7 +39,9 @@ def policy_iteration(
         if np.array_equal(policy, evaluated):
             break
         if iteration == options.max_iterations:
-            return target.graded(METHOD, values, iteration, trace, policy)
+            return target.graded(
+                METHOD, Progress(values, target.judge(values), iteration, trace), policy
+            )
     final = replace(
         target.finished(values, policy), method=METHOD, iterations=iteration, trace=trace
     )
@@ -59,7 +63,7 @@ def _evaluate(target: Target, policy: Choices, start: Floats, sweeps: Sweeps | N
     chain, values = restrict(dynamics, policy), np.where(policy == NO_PAIR, 0.0, start)
     if sweeps is None:
         return chain_values(chain, target.gamma, target.budget, values)
-    theta = sweeps.theta or tolerance_for(target.options.tolerance, target.model, 0.0, 0.0)
+    theta = sweeps.theta or target.tolerance
     Sweeper(chain, target.gamma, values, sweeps.in_place, target.budget).run(UNLIMITED, theta)
     return values
 

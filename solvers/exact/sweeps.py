@@ -12,11 +12,13 @@ from solvers.exact.certificate import ROUNDOFF, beyond_float64, tolerance_for
 from solvers.exact.greedy import greedy_policy
 from solvers.exact.operators import best_pair
 from solvers.exact.solution import Trace
-from solvers.exact.target import Target, Verdict
+from solvers.exact.target import Progress, Target, Verdict
 from solvers.model import Dynamics
 
 ROWS_PER_CHUNK = 10_000_000
 UNLIMITED = 2**62
+# Relative to the values: the rounding of about a million sweeps.
+PILED_UP_ROUNDING = 1e-10
 
 
 class Sweeps(NamedTuple):
@@ -49,12 +51,12 @@ class Sweeper:
                 return
 
 
-def sweep_to(target: Target, sweeps: Sweeps) -> tuple[Floats, int, Trace | None]:
-    """The values, the number of sweeps and the trace. A small change alone never stops it."""
+def sweep_to(target: Target, sweeps: Sweeps) -> Progress:
+    """Sweep until the values are proven. A small change alone never stops it."""
     options, values = target.options, target.start()
     limit, trace = options.max_iterations or UNLIMITED, Trace() if options.trace else None
     sweeper = Sweeper(target.dynamics, target.gamma, values, sweeps.in_place, target.budget)
-    theta = sweeps.theta or tolerance_for(options.tolerance, target.model, 0.0, 0.0)
+    theta = sweeps.theta or target.tolerance
     while True:
         recording = trace is not None and not trace.full
         sweeper.run(sweeper.count + 1 if recording else limit, theta)
@@ -65,16 +67,24 @@ def sweep_to(target: Target, sweeps: Sweeps) -> tuple[Floats, int, Trace | None]
                 verdict.error_bound,
                 lambda: (values.copy(), greedy_policy(target.model.dynamics, target.gamma, values)),
             )
-        quiet = sweeper.settled or sweeper.change < theta
-        if sweeper.count == limit or (quiet and verdict.converged):
-            return values, sweeper.count, trace
         if sweeper.settled:
-            if options.max_iterations is None:
+            verdict = _allowing_for_rounding(target, verdict, values)
+            if not verdict.converged and options.max_iterations is None:
                 raise _stuck(target, verdict)
-            return values, sweeper.count, trace
+        quiet = sweeper.change < theta
+        if sweeper.count == limit or sweeper.settled or (quiet and verdict.converged):
+            return Progress(values, verdict, sweeper.count, trace)
         if quiet:
             # The error shrinks in step with the change, so this is when to look again.
             theta = sweeper.change * verdict.tolerance / (verdict.error_bound or np.inf)
+
+
+def _allowing_for_rounding(target: Target, verdict: Verdict, values: Floats) -> Verdict:
+    """Sweeps of huge values come to rest short of the default tolerance, which then widens."""
+    largest, bound = float(np.abs(values).max()), verdict.error_bound
+    if verdict.converged or bound is None or bound > PILED_UP_ROUNDING * largest:
+        return verdict
+    return Verdict(bound, tolerance_for(target.options.tolerance, target.model, largest, bound))
 
 
 def _stuck(target: Target, verdict: Verdict) -> NotConverged:

@@ -37,44 +37,69 @@ class Verdict(NamedTuple):
         return self.error_bound is not None and self.error_bound <= self.tolerance
 
 
+class Progress(NamedTuple):
+    values: Floats
+    verdict: Verdict
+    iterations: int
+    trace: Trace | None
+
+
 class Target(ABC):
     dynamics: Dynamics  # the model's, or the chain of the policy
 
     def __init__(self, model: Model, gamma: float, options: Options, budget: Budget) -> None:
         self.model, self.gamma, self.options, self.budget = model, gamma, options, budget
+        self.tolerance = tolerance_for(options.tolerance, model, 0.0, 0.0)  # before any widening
 
     @abstractmethod
     def solve(self, options: Options) -> Solution:
         """By the fastest method."""
 
     @abstractmethod
-    def judge(self, values: Floats) -> Verdict: ...
-
-    @abstractmethod
-    def policy_loss(self, policy: Choices, values: Floats) -> float | None:
-        """A bound on what `policy` loses against the best one. `values` are near its own."""
-
-    @abstractmethod
     def completed(self, policy: Choices | None) -> Choices:
         """A policy with finite values that differs from `policy` only where it must."""
 
+    @cached_property
+    def _proven(self) -> Solution:
+        return self.solve(self._closing_options())
+
+    def judge(self, values: Floats) -> Verdict:
+        """By the distance to a proven solution."""
+        proven = self._proven
+        if proven.error_bound is None:
+            return Verdict(None, self.tolerance)
+        distance = MARGIN * float(np.abs(values - proven.values).max())
+        return Verdict(distance + proven.error_bound, proven.tolerance)
+
     def policy_for(self, values: Floats, verdict: Verdict) -> Choices:
+        if verdict.converged:
+            return self._proven.policy
         return greedy_policy(self.dynamics, self.gamma, values)
+
+    def policy_loss(self, policy: Choices, values: Floats) -> float | None:
+        """A bound on what `policy` loses against the best one. `values` are near its own."""
+        proven = self._proven
+        if proven.error_bound is None:
+            return None
+        if np.array_equal(policy, proven.policy):
+            return proven.policy_loss_bound
+        chance = chosen_pairs(self.dynamics, policy).astype(np.float64)
+        try:
+            earned = target_of(self.model, self.gamma, Options(), self.budget, chance).solve(
+                Options()
+            )
+        except (InfiniteValue, UndefinedValue, NotConverged):
+            return None
+        shortfall = float((proven.values - earned.values).max(initial=0))
+        return MARGIN * (shortfall + proven.error_bound + (earned.error_bound or 0.0))
 
     def start(self) -> Floats:
         given = self.options.initial_values
         return np.zeros(self.model.layout.size) if given is None else given.copy()
 
-    def graded(
-        self,
-        method: str,
-        values: Floats,
-        iterations: int,
-        trace: Trace | None,
-        policy: Choices | None = None,
-    ) -> Solution:
+    def graded(self, method: str, progress: Progress, policy: Choices | None = None) -> Solution:
         """The answer for values as they stand."""
-        verdict = self.judge(values)
+        values, verdict, iterations, trace = progress
         if policy is None:
             policy = self.policy_for(values, verdict)
         return Solution(
@@ -90,10 +115,13 @@ class Target(ABC):
 
     def finished(self, values: Floats, policy: Choices) -> Solution:
         """Prove nearly final values, and correct them if they fall short."""
+        start = replace(self._closing_options(), initial_values=values, initial_policy=policy)
+        return self.solve(start)
+
+    def _closing_options(self) -> Options:
         # With a limit the answer is never an error, and this one is too far off to be met.
-        limit = None if self.options.max_iterations is None else 10_000
-        start = Options(initial_values=values, initial_policy=policy, max_iterations=limit)
-        return self.solve(replace(start, tolerance=self.options.tolerance))
+        limit = None if self.options.max_iterations is None else 100_000
+        return Options(tolerance=self.options.tolerance, max_iterations=limit)
 
 
 def target_of(
@@ -109,6 +137,8 @@ def target_of(
 
 
 class Discounted(Target):
+    """One backup bounds the error, unless its own rounding is too near the tolerance."""
+
     def __init__(
         self, model: Model, gamma: float, options: Options, budget: Budget, chance: Floats | None
     ) -> None:
@@ -124,15 +154,23 @@ class Discounted(Target):
         return discounted.auto(self.model, self.gamma, options, self.budget, self._chain)
 
     def judge(self, values: Floats) -> Verdict:
-        step = backup(self.dynamics, self.gamma, values)
-        proof = self.certifier.certify(step)
-        largest = float(np.abs(values).max()) - proof.given_bound
-        tolerance = tolerance_for(self.options.tolerance, self.model, largest, proof.floor)
-        return Verdict(proof.given_bound, tolerance)
+        proof = self.certifier.certify(backup(self.dynamics, self.gamma, values))
+        if 2 * proof.floor > self.tolerance:
+            return super().judge(values)
+        return Verdict(proof.given_bound, self.tolerance)
 
-    def policy_loss(self, policy: Choices, values: Floats) -> float:
+    def policy_for(self, values: Floats, verdict: Verdict) -> Choices:
+        step = backup(self.dynamics, self.gamma, values)
+        if 2 * self.certifier.certify(step).floor > self.tolerance:
+            return super().policy_for(values, verdict)
+        return step.policy
+
+    def policy_loss(self, policy: Choices, values: Floats) -> float | None:
         step, active = backup(self.dynamics, self.gamma, values), policy != NO_PAIR
-        proof, q = self.certifier.certify(step), q_values(self.dynamics, self.gamma, values)
+        proof = self.certifier.certify(step)
+        if 2 * proof.floor > self.tolerance:
+            return super().policy_loss(policy, values)
+        q = q_values(self.dynamics, self.gamma, values)
         shortfall = float((step.values[active] - q[policy[active]]).max(initial=0))
         return proof.policy_loss_bound + MARGIN * shortfall / (1 - self.gamma)
 
@@ -142,8 +180,6 @@ class Discounted(Target):
 
 
 class Undiscounted(Target):
-    """No backup bounds anything at gamma 1, so values are judged against a proven solution."""
-
     def __init__(
         self, model: Model, options: Options, budget: Budget, chance: Floats | None
     ) -> None:
@@ -159,41 +195,6 @@ class Undiscounted(Target):
         work = Refinement(self.model, self.reduction, self._reward_error, options, self.budget)
         with np.errstate(all="ignore"):  # an estimate may overflow, and then fails its proof
             return work.solution()
-
-    @cached_property
-    def _proven(self) -> Solution | None:
-        try:
-            return self.solve(Options(tolerance=self.options.tolerance))
-        except NotConverged:
-            if self.options.max_iterations is None:
-                raise
-            return None
-
-    def judge(self, values: Floats) -> Verdict:
-        proven = self._proven
-        if proven is None or proven.error_bound is None:
-            return Verdict(None, tolerance_for(self.options.tolerance, self.model, 0.0, 0.0))
-        distance = MARGIN * float(np.abs(values - proven.values).max())
-        return Verdict(distance + proven.error_bound, proven.tolerance)
-
-    def policy_for(self, values: Floats, verdict: Verdict) -> Choices:
-        if verdict.converged and self._proven is not None:
-            return self._proven.policy
-        return super().policy_for(values, verdict)
-
-    def policy_loss(self, policy: Choices, values: Floats) -> float | None:
-        proven = self._proven
-        if proven is None:
-            return None
-        if np.array_equal(policy, proven.policy):
-            return proven.policy_loss_bound
-        chance = chosen_pairs(self.dynamics, policy).astype(np.float64)
-        try:
-            earned = target_of(self.model, 1.0, Options(), self.budget, chance).solve(Options())
-        except (InfiniteValue, UndefinedValue, NotConverged):
-            return None
-        shortfall = float((proven.values - earned.values).max(initial=0))
-        return MARGIN * (shortfall + (proven.error_bound or 0.0) + (earned.error_bound or 0.0))
 
     def completed(self, policy: Choices | None) -> Choices:
         ending = self.reduction.lift(self.reduction.stages.first_policy)

@@ -20,4 +20,4 @@ def value_iteration(
     target = target_of(model, gamma, options, budget)
     if sweeps is None:
         return replace(target.solve(options), method=METHOD)
-    return target.graded(METHOD, *sweep_to(target, sweeps))
+    return target.graded(METHOD, sweep_to(target, sweeps))

@@ -28,23 +28,22 @@ def sweep(
     change, largest, switches = 0.0, 0.0, 0
     for index in range(last - first):
         node = np.uint32(first + index if direction > 0 else last - 1 - index)
-        value, choice = values[node], policy[node]
-        kept = best = -np.inf
+        choice, kept, best = policy[node], -np.inf, -np.inf
         for pair in range(dynamics.pair_start[node], dynamics.pair_start[node + 1]):
-            gain, leaving = dynamics.reward[pair], 0.0
+            total, leaving = dynamics.reward[pair], 0.0
             for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
-                target, chance = dynamics.next_state[row], dynamics.probability[row]
-                gain += chance * (values[target] - value)
-                leaving += chance if target != node else 0.0
-            gain /= leaving
+                target = dynamics.next_state[row]
+                chance = dynamics.probability[row] if target != node else 0.0
+                total, leaving = total + chance * values[target], leaving + chance
+            value = total / leaving
             if pair == policy[node]:
-                kept = gain
-            if gain > best and leaving > 0:
-                best, choice = gain, pair
-        if best - kept > accuracy / 2 + NOISE * (abs(value) + abs(best)):
+                kept = value
+            if value > best and leaving > 0:
+                best, choice = value, pair
+        if best - kept > accuracy / 2 + 2 * NOISE * abs(best):
             kept, policy[node], switches = best, choice, switches + 1
-        values[node] = value + kept
-        change, largest = max(change, abs(kept)), max(largest, abs(value + kept))
+        change, largest = max(change, abs(kept - values[node])), max(largest, abs(kept))
+        values[node] = kept
     return change, largest, switches
 
 

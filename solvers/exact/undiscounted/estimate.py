@@ -17,15 +17,18 @@ from solvers.budget import Budget
 from solvers.exact.graph import closed_class, components_of, incoming_of, reaching, terminal_states
 from solvers.exact.linear import ChainSolver
 from solvers.exact.undiscounted.blocks import NOISE, block_chain, block_rewards, bold_sweep, sweep
-from solvers.exact.undiscounted.stages import Block
+from solvers.exact.undiscounted.stages import Block, Stages
 from solvers.model import Dynamics
 
 # The reward of a pair that must never be chosen. It is finite, so that no sum with it is NaN.
 BARRED = -1e300
+# Stands in for a value that overflows, so that any other choice beats it.
+HOPELESS = -1e250
 SWEEPS_PER_ROUND = 8
 # Where elimination would fill in, an evaluation costs about as much as this many sweeps.
 SWEEPS_PER_COSTLY_ROUND = 64
 FIRST_LEAP = 6
+MOST_SETBACKS = 3
 
 
 @dataclass
@@ -45,14 +48,14 @@ class _Factored(NamedTuple):
 class Estimator:
     """Keeps the factors of each block's latest policy, which the proof needs again."""
 
-    def __init__(self, dynamics: Dynamics, blocks: list[Block], budget: Budget) -> None:
-        self.dynamics, self.blocks, self.budget = dynamics, blocks, budget
+    def __init__(self, stages: Stages, budget: Budget) -> None:
+        self.stages, self.dynamics, self.budget = stages, stages.dynamics, budget
         self._factored: dict[Block, _Factored] = {}
 
     def rounds(self, reward: Floats, estimate: Estimate, accuracy: float) -> Iterator[float]:
         """Work until no backup would gain over `accuracy`. Yields each round's largest change."""
         dynamics = self.dynamics._replace(reward=reward)
-        for block in self.blocks:
+        for block in self.stages.blocks:
             self.budget.check()
             if block.cyclic:
                 yield from self._block_rounds(dynamics, block, estimate, accuracy)
@@ -64,22 +67,21 @@ class Estimator:
         self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float
     ) -> Iterator[float]:
         values, earlier = estimate.values[block.span], None
-        solver, settled, next_leap = self._solver(block, estimate), False, FIRST_LEAP
+        solver, next_leap, setbacks = self._solver(block, estimate), FIRST_LEAP, 0
         for count in itertools.count(1):
-            if solver is None or settled:
-                return
-            before = values.copy()
+            before, circling = values.copy(), estimate.circling
             _evaluate(solver, dynamics, block, estimate, accuracy)
             if count == next_leap:
                 next_leap += 1 if self._leap(dynamics, block, estimate, accuracy) else count
             # Policy iteration only gains. If it does not, rounding has taken over.
-            stalled = earlier is not None and not (values - earlier).sum() > 0
+            setbacks += earlier is not None and not (values - earlier).sum() > 0
             earlier = values.copy()
-            costly = solver.operations is None
-            sweeps = SWEEPS_PER_COSTLY_ROUND if costly else SWEEPS_PER_ROUND
-            settled = self._improve(dynamics, block, estimate, accuracy, sweeps) or stalled
+            sweeps = SWEEPS_PER_COSTLY_ROUND if solver.operations is None else SWEEPS_PER_ROUND
+            settled = self._improve(dynamics, block, estimate, accuracy, sweeps)
             solver = self._solver(block, estimate)
             yield float(np.abs(values - before).max())
+            if (settled and estimate.circling is circling) or setbacks == MOST_SETBACKS:
+                return
 
     def _leap(self, dynamics: Dynamics, block: Block, estimate: Estimate, accuracy: float) -> bool:
         """Try a bold policy, and keep it where it does better. Returns whether that paid well.
@@ -93,9 +95,7 @@ class Estimator:
         for nodes in (order, order[::-1].copy()):
             old_values, old_policy = values.copy(), policy.copy()
             bold_sweep(dynamics, estimate.values, estimate.policy, block.first, nodes, accuracy)
-            solver = self._solver(block, estimate) or self._solver(block, estimate)
-            if solver is not None:
-                _evaluate(solver, dynamics, block, estimate, accuracy)
+            _evaluate(self._solver(block, estimate), dynamics, block, estimate, accuracy)
             worse = ~(values - old_values > accuracy + NOISE * np.abs(values))
             values[worse], policy[worse] = old_values[worse], old_policy[worse]
             paid |= np.count_nonzero(policy != old_policy) > len(policy) // 100
@@ -127,8 +127,8 @@ class Estimator:
                 previous = change
         return False
 
-    def _solver(self, block: Block, estimate: Estimate) -> ChainSolver | None:
-        """For the block's policy. One that circles gets its last ending choices back, and None."""
+    def _solver(self, block: Block, estimate: Estimate) -> ChainSolver:
+        """For the block's policy. Where that circles, it first gets its earlier choices back."""
         policy, known = estimate.policy[block.span], self._factored.get(block)
         if known is not None and np.array_equal(policy, known.policy):
             return known.solver
@@ -137,9 +137,9 @@ class Estimator:
         stuck = ~reaching(incoming_of(chain), every_pair, terminal_states(chain))
         if stuck.any():
             estimate.circling = policy[closed_class(chain, stuck)[:-1]]
-            if known is not None:
-                np.copyto(policy, known.policy, where=stuck[:-1])
-            return None
+            ending = self.stages.first_policy[block.span] if known is None else known.policy
+            np.copyto(policy, ending, where=stuck[:-1])
+            chain = block_chain(self.dynamics, estimate.policy, block.first, block.last)
         solver = ChainSolver(chain, 1.0, self.budget, known.solver.level if known else 0)
         self._factored[block] = _Factored(policy.copy(), solver)
         return solver
@@ -151,3 +151,4 @@ def _evaluate(
     b = block_rewards(dynamics, estimate.values, estimate.policy, block.first, block.last)
     values = estimate.values[block.span]
     values[:] = solver.solve(b, np.append(values, 0.0), accuracy / 2)[:-1]
+    values[~(np.abs(values) < -HOPELESS)] = HOPELESS

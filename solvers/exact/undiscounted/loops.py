@@ -80,7 +80,7 @@ def _gaining_pair(stages: Stages, reward: Floats, budget: Budget) -> int | None:
     """The original pair that pays most on some loop that gains."""
     stopping = stages.dynamics.pair_start[1:].astype(np.int32) - 1
     estimate = Estimate(np.zeros(len(stopping)), stopping)
-    for _ in Estimator(stages.dynamics, stages.blocks, budget).rounds(reward, estimate, 0.0):
+    for _ in Estimator(stages, budget).rounds(reward, estimate, 0.0):
         if estimate.circling is not None:
             return int(stages.origin[estimate.circling[reward[estimate.circling].argmax()]])
     return None

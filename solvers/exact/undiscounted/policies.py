@@ -16,7 +16,8 @@ def mixed_chain(model: Model, chance: Floats) -> tuple[Dynamics, Floats]:
     firsts = dynamics.pair_start[:-1][~model.layout.terminal]
     size = np.add.reduceat(chance * np.abs(dynamics.reward), firsts)
     error = 2 * ROUNDOFF * (np.add.reduceat(chance > 0, firsts) + 2) * size
-    chain.reward[np.abs(chain.reward) <= error] = 0
+    lost = np.abs(chain.reward) <= error
+    chain.reward[lost], error[lost] = 0, 2 * error[lost]
     averaged = reward_error(model)
     return chain, error if averaged is None else error + np.add.reduceat(chance * averaged, firsts)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.arrays import NO_PAIR, Choices, Flags, Floats
-from solvers.compiled import kernel
+from solvers.exact.advantages import advantages_of
 from solvers.exact.certificate import MARGIN, ROUNDOFF
 from solvers.exact.chains import restrict, state_rewards
 from solvers.exact.graph import chosen_pairs
@@ -19,9 +19,6 @@ from solvers.exact.undiscounted.blocks import NOISE
 from solvers.exact.undiscounted.estimate import BARRED, Estimate, Estimator
 from solvers.exact.undiscounted.plateaus import merge_plateaus
 from solvers.model import Dynamics
-
-# More than underflow can take from the longest sum.
-SMALLEST = 1e-307
 
 
 class Rewards(NamedTuple):
@@ -103,7 +100,7 @@ def _merged_gap(
     stages = merged.stages
     kept = Rewards(rewards.value[stages.origin], rewards.error[stages.origin])
     advantages = advantages_against(stages.dynamics, kept, merged.values)
-    on_merged = Estimator(stages.dynamics, stages.blocks, estimator.budget)
+    on_merged = Estimator(stages, estimator.budget)
     gap = _supersolution(on_merged, advantages, merged.policy, effort)
     raised = merged.values[stages.node] - values
     return float((MARGIN * raised + gap[stages.node]).max()) + candidate.drift
@@ -130,20 +127,8 @@ def eliminated_gap(estimator: Estimator, rewards: Rewards, policy: Choices) -> t
     return values, gap if beaten.all() and relative < 0.01 and gap >= 0 else np.inf
 
 
-@kernel(allocates=True)
 def advantages_against(dynamics: Dynamics, rewards: Rewards, values: Floats) -> Rewards:
-    """Summed as r + P (v' - v), whose rounding follows the differences and not the values."""
-    result = Rewards(np.empty(len(rewards.value)), np.empty(len(rewards.value)))
-    for node in range(len(values)):
-        for pair in range(dynamics.pair_start[node], dynamics.pair_start[node + 1]):
-            first, last = dynamics.row_start[pair], dynamics.row_start[pair + 1]
-            total, size = rewards.value[pair], abs(rewards.value[pair])
-            for row in range(first, last):
-                term = dynamics.probability[row] * (values[dynamics.next_state[row]] - values[node])
-                total += term
-                size += abs(term)
-            result.value[pair] = total
-            # This counts the rounding of the probabilities too, when they were read and rescaled.
-            rounding = (2 * (last - first) + 8) * ROUNDOFF * size + SMALLEST
-            result.error[pair] = MARGIN * rewards.error[pair] + rounding
-    return result
+    value, error = advantages_of(dynamics._replace(reward=rewards.value), 1.0, values)
+    error += rewards.error
+    error *= MARGIN
+    return Rewards(value, error)

@@ -32,6 +32,7 @@ from solvers.model import Model
 # What each correction aims for in one backup, as a share of the tolerance. An error there is
 # paid at every step, so the first suits a model that ends within about a million steps.
 ACCURACIES = (1e-7, 1e-12, 1e-17, 1e-22)
+# The change in value, relative, that each one's proof counts as none. The last is a long shot.
 FLATNESSES = (1e-10, 1e-12, 1e-14, 1e-8)
 
 
@@ -59,15 +60,18 @@ class Refinement:
         if reward_error is not None:
             error = np.where(stages.origin == NO_PAIR, 0.0, reward_error[stages.origin])
         self._rewards = Rewards(stages.dynamics.reward, error)
-        self._estimator = Estimator(stages.dynamics, stages.blocks, budget)
+        self._estimator = Estimator(stages, budget)
         self._trace = Trace() if options.trace else None
         self._iterations = 0
 
     def solution(self) -> Solution:
-        best, tolerance = self._best_attempt()
+        stages, start = self._reduction.stages, self._first_policy()
+        best, tolerance = self._best_from(start)
+        if best.error_bound == np.inf and start is not stages.first_policy and not self._spent:
+            best, tolerance = self._best_from(stages.first_policy)  # the warm start was hopeless
         if best.error_bound > tolerance and self._options.max_iterations is None:
             raise _unproven(tolerance, best.error_bound)
-        known, stages = best.error_bound < np.inf, self._reduction.stages
+        known = best.error_bound < np.inf
         if self._trace is not None and self._trace.steps and known:
             self._trace.steps[-1] = self._trace.steps[-1]._replace(error_bound=best.error_bound)
         cyclic = any(block.cyclic for block in stages.blocks)
@@ -82,29 +86,31 @@ class Refinement:
             trace=self._trace,
         )
 
-    def _best_attempt(self) -> tuple[_Proven, float]:
+    @property
+    def _spent(self) -> bool:
+        return self._iterations == self._options.max_iterations
+
+    def _best_from(self, policy: Choices) -> tuple[_Proven, float]:
         given, model = self._options.tolerance, self._model
         wanted = tolerance_for(given, model, 0.0, 0.0)
-        attempts = self._attempts(wanted)
+        attempts = self._attempts(policy, wanted)
         best = next(attempts)
         while best.error_bound > wanted and (attempt := next(attempts, None)) is not None:
             at_floor = best.error_bound / 2 < attempt.error_bound < np.inf
             best = min(best, attempt, key=lambda proven: proven.error_bound)
             if at_floor:
                 break
-        largest = float(np.abs(best.values).max())
-        if best.error_bound > wanted and self._iterations != self._options.max_iterations:
+        if best.error_bound > wanted and not self._spent:
             values, gap = eliminated_gap(self._estimator, self._rewards, best.policy)
             if gap < best.error_bound:
                 best = _Proven(gap, 0.0, values, best.policy)
             if wanted < best.error_bound < np.inf:
+                largest = float(np.abs(best.values).max()) - best.error_bound
                 return best, tolerance_for(given, model, largest, best.error_bound)
         return best, wanted
 
-    def _attempts(self, tolerance: float) -> Iterator[_Proven]:
-        stages, limit = self._reduction.stages, self._options.max_iterations
-        values = np.zeros(len(stages.first_policy))
-        candidate = Candidate(values, 0.0, self._rewards, self._first_policy())
+    def _attempts(self, policy: Choices, tolerance: float) -> Iterator[_Proven]:
+        candidate = Candidate(np.zeros(len(policy)), 0.0, self._rewards, policy)
         # A caller's loose tolerance is no reason for a worse policy, and saves next to nothing.
         scale = min(tolerance, tolerance_for(None, self._model, 0.0, 0.0))
         for accuracy, flatness in zip(ACCURACIES, FLATNESSES, strict=True):
@@ -112,12 +118,12 @@ class Refinement:
             largest = float(np.abs(candidate.values).max())
             if not largest < np.inf:
                 raise _unproven(tolerance, np.inf)
-            useless = 1e3 * tolerance + 1e-5 * largest if self._iterations != limit else np.inf
+            useless = np.inf if self._spent else 1e3 * tolerance + 1e-5 * largest
             effort = Effort(accuracy * scale / 100, flatness, tolerance / 2, useless)
             above, below = gaps(self._estimator, self._rewards, candidate, effort)
             bound = max(above, below) + candidate.drift
             yield _Proven(bound, above + below, candidate.values, candidate.policy)
-            if self._iterations == limit:
+            if self._spent:
                 return
 
     def _corrected(self, candidate: Candidate, accuracy: float) -> Candidate:
@@ -125,7 +131,7 @@ class Refinement:
         for change in self._estimator.rounds(candidate.advantages.value, step, accuracy):
             self._iterations += 1
             self._record(change, candidate.values, step)
-            if self._iterations == self._options.max_iterations:
+            if self._spent:
                 break
         values = candidate.values + step.values
         return Candidate(

@@ -1,0 +1,124 @@
+"""`/solve` at gamma 1: beside Storm's sound mode, and on large models that are hard in other ways.
+
+    python -m benchmarks.total_reward [storm] [large] [--states 1000000] [--family lake]
+
+`storm` reads the models in the folder that MDP_REFERENCE_DATA names.
+"""
+
+import argparse
+import os
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import stormpy
+
+from benchmarks.episodic import FAMILIES
+from benchmarks.exact import print_header, print_row, running_service
+
+REPEATS = 7
+# Storm's sound mode does not finish on this one.
+OURS_ONLY = {"haddad_monmege_n100"}
+# Near its threshold of holes a lake is far harder than its size, so it is run smaller.
+SHARE_OF_STATES = {"lake": 0.1, "scattered": 0.2}
+
+
+def storm_query(arrays):
+    """Storm's model and property. It is given a chance of reaching as one, which it solves best."""
+    state, action, reward = arrays["state"], arrays["action"], arrays["reward"]
+    size = len(arrays["optimal_values"])
+    ends = arrays["terminated"] | np.isin(arrays["next_state"], arrays["terminal_states"])
+    is_chance = np.array_equal(reward, ends & (reward == 1))
+    goal, other_end = size, size + 1
+    target = np.where(
+        ends, np.where(is_chance & (reward == 0), other_end, goal), arrays["next_state"]
+    )
+    choices = [{} for _ in range(size + 2)]
+    rows = state, action, target, arrays["probability"], reward
+    for s, a, t, p, r in zip(*(column.tolist() for column in rows), strict=True):
+        choices[s].setdefault(a, []).append((t, p, r))
+    for s in (*arrays["terminal_states"].tolist(), goal, other_end):
+        choices[s] = {0: [(other_end if is_chance and s != goal else goal, 1.0, 0.0)]}
+
+    builder = stormpy.SparseMatrixBuilder(force_dimensions=False, has_custom_row_grouping=True)
+    rewards = []
+    for actions in choices:
+        builder.new_row_group(len(rewards))
+        for outcomes in actions.values():
+            for t in sorted({t for t, _, _ in outcomes}):
+                builder.add_next_value(len(rewards), t, sum(p for u, p, _ in outcomes if u == t))
+            rewards.append(sum(p * r for _, p, r in outcomes))
+    labels = stormpy.storage.StateLabeling(size + 2)
+    for label, s in (("init", 0), ("goal", goal)):
+        labels.add_label(label)
+        labels.add_label_to_state(label, s)
+    paid = {"": stormpy.SparseRewardModel(optional_state_action_reward_vector=rewards)}
+    parts = stormpy.SparseModelComponents(builder.build(), labels, paid)
+    formula = f'{"P" if is_chance else "R"}{arrays["objective"]}=? [F "goal"]'
+    return stormpy.storage.SparseMdp(parts), stormpy.parse_properties(formula)[0]
+
+
+def time_storm(arrays):
+    model, formula = storm_query(arrays)
+    sound = stormpy.Environment()
+    sound.solver_environment.set_force_sound()
+    times = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        result = stormpy.model_checking(model, formula, environment=sound)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times), np.array(result.get_values())[:-2]
+
+
+def beside_storm(service):
+    print_header(
+        *("model", "states", "`/solve` (s)", "largest error"),
+        *("Storm, sound (s)", "largest error", "ratio (target 1x where Storm needs 0.02 s)"),
+    )
+    for file in sorted(Path(os.environ["MDP_REFERENCE_DATA"]).glob("*.npz")):
+        arrays = dict(np.load(file))
+        truth, model_id = arrays["optimal_values"], service.store(arrays)
+        runs = [service.solve("/solve", model_id) for _ in range(REPEATS)]
+        ours = statistics.median(seconds for seconds, _ in runs)
+        theirs = ["not run", "", ""]
+        if file.stem not in OURS_ONLY:
+            seconds, values = time_storm(arrays)
+            theirs = f"{seconds:.4f}", f"{abs(values - truth).max():.0e}", f"{seconds / ours:.1f}x"
+        error = abs(runs[-1][1] - truth).max()
+        print_row(file.stem, f"{len(truth):,}", f"{ours:.4f}", f"{error:.0e}", *theirs)
+
+
+def large(service, names, states):
+    print_header(
+        "family", "states", "transitions", "`/solve` (s)", "a tenth the size (s)", "growth"
+    )
+    for name in names:
+        seconds, size = [], round(states * SHARE_OF_STATES.get(name, 1))
+        for part in (size // 10, size):
+            arrays = FAMILIES[name](part)
+            taken, values = service.solve("/solve", service.store(arrays))
+            seconds.append(taken)
+        small, big = seconds
+        counts = f"{len(values):,}", f"{len(arrays['state']):,}"
+        print_row(name, *counts, f"{big:.3f}", f"{small:.3f}", f"{big / small:.0f}x")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["storm", "large"])
+    parser.add_argument("--states", type=int, default=1_000_000)
+    parser.add_argument("--family", action="append", choices=FAMILIES)
+    arguments = parser.parse_args()
+    with running_service() as service:
+        # The first solve of a process may load kernels.
+        for name in ("lake", "slippery_grid"):
+            service.solve("/solve", service.store(FAMILIES[name](10_000)))
+        if "storm" in arguments.parts and "MDP_REFERENCE_DATA" in os.environ:
+            beside_storm(service)
+        if "large" in arguments.parts:
+            large(service, arguments.family or FAMILIES, arguments.states)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Components and end components, against SciPy and the plain definition."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from solvers.budget import Budget
+from solvers.exact.end_components import end_components
+from solvers.exact.graph import components_of, incoming_of
+from solvers.model import Dynamics
+
+
+def random_dynamics(seed):
+    """Mostly short links, which make many small components."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(1, 80)
+    pair_start = np.append(0, rng.integers(0, 4, size).cumsum())
+    row_start = np.append(0, rng.integers(1, 3, pair_start[-1]).cumsum())
+    source = np.repeat(np.arange(size), np.diff(row_start[pair_start]))
+    target = (source + rng.integers(-2, 3, len(source))) % size
+    indices = (array.astype(np.uint32) for array in (pair_start, row_start, target))
+    return Dynamics(*indices, np.ones(len(source)), np.zeros(pair_start[-1])), source
+
+
+def scipy_components(size, source, target):
+    graph = sparse.coo_array((np.ones(len(source)), (source, target)), (size, size))
+    return connected_components(graph, connection="strong")[1]
+
+
+def same_partition(first, second):
+    return np.array_equal(first[:, None] == first, second[:, None] == second)
+
+
+@pytest.mark.parametrize("part", range(3))
+def test_components_come_after_all_that_they_reach(part):
+    for seed in range(part, 150, 3):
+        dynamics, source = random_dynamics(seed)
+        order, start, of = components_of(dynamics)
+        assert same_partition(of, scipy_components(len(of), source, dynamics.next_state))
+        assert (of[dynamics.next_state] <= of[source]).all()
+        assert sorted(order) == list(range(len(of)))
+        assert np.array_equal(of[order], np.repeat(np.arange(len(start) - 1), np.diff(start)))
+
+
+def test_end_components_match_repeated_splitting():
+    for seed in range(200):
+        dynamics, source = random_dynamics(seed)
+        size, target = len(dynamics.pair_start) - 1, dynamics.next_state
+        pair = np.repeat(np.arange(len(dynamics.reward)), np.diff(dynamics.row_start))
+        allowed = np.random.default_rng(seed).random(len(dynamics.reward)) < 0.9
+        found = end_components(dynamics, incoming_of(dynamics), allowed, Budget())
+        while True:
+            part = scipy_components(size, source[allowed[pair]], target[allowed[pair]])
+            leaving = pair[allowed[pair] & (part[source] != part[target])]
+            if not len(leaving):
+                break
+            allowed[leaving] = False
+        assert np.array_equal(found.pairs, allowed)
+        assert same_partition(found.of, part)
