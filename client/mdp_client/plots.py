@@ -40,4 +40,4 @@ def fetch_plot(
     response = transport.send("POST" if body else "GET", path, body, accept=media_type, query=query)
     if to is not None:
         Path(to).write_bytes(response.content)
-    return Plot(response.content, media_type, response.headers["Mdp-Plots"].split(", "))
+    return Plot(response.content, media_type, response.headers["X-Plots"].split(", "))

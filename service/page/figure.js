@@ -35,7 +35,7 @@ export class Figure {
       const response = await send(request, { accept: SVG, signal });
       const drawing = await response.blob();
       if (kind !== this.kind) return;
-      const kinds = response.headers.get("Mdp-Plots").split(", ");
+      const kinds = response.headers.get("X-Plots").split(", ");
       if (!kind) this.offer(kinds);
       URL.revokeObjectURL(this.image.src);
       // In an <img>, an SVG can run no script and load nothing.

@@ -11,7 +11,7 @@ from service.formats import media
 from service.results import Result
 
 PLOT_TYPES = (media.SVG, media.PNG)
-PLOTS_HEADER = "Mdp-Plots"
+PLOTS_HEADER = "X-Plots"
 
 
 @dataclass(frozen=True)

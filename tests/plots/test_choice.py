@@ -1,0 +1,105 @@
+"""The plot suits the problem, and every plot that is offered can be drawn."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.plots.test_drawing import texts
+from tests.servers import ROOT
+
+SVG = {"Accept": "image/svg+xml"}
+CLIFF = {"mdp": {"example": "cliff-walking"}, "episodes": 40, "runs": 3, "seed": 1}
+
+
+def finished(api, request):
+    accepted = api.post("/jobs", json=request)
+    assert accepted.status_code == 202, accepted.text
+    job = api.get(accepted.headers["Location"], params={"wait": 250}).json()
+    assert job["status"] == "succeeded", job
+    return job["id"]
+
+
+def example(name, algorithm="auto", **options):
+    return {"algorithm": algorithm, "mdp": {"example": name}, **options}
+
+
+@pytest.mark.parametrize(
+    ("request_", "best", "words"),
+    [
+        (example("dyna-maze"), "grid", "not a state"),
+        (example("gambler"), "states", "equally good"),
+        (example("three-state-chain", include=["V", "trace"]), "convergence", "tolerance"),
+        (example("chain-walk", "finite-horizon", horizon=3), "states", "action"),
+        (
+            example("chain-walk", "approximate-value-iteration", function={"type": "linear"}),
+            "loss",
+            "measured loss",
+        ),
+        (CLIFF | {"algorithm": "sarsa", "vary": {"alpha": [0.1, 0.5]}}, "settings", "alpha"),
+        (example("dyna-maze", "q-learning", steps=5), "grid", "no data"),
+        (
+            example("mountain-car", "sarsa", episodes=5, runs=2, function={"type": "tiles"}),
+            "overview",
+            "Cost-to-go",
+        ),
+        (
+            example(
+                "chain-walk", "td-lambda", policy="uniform", steps=500, function={"type": "linear"}
+            ),
+            "overview",
+            "error of the values",
+        ),
+    ],
+)
+def test_the_plot_suits_the_result(api, request_, best, words):
+    address = f"/jobs/{finished(api, request_)}/result"
+    answer = api.get(address, headers=SVG)
+    first, *others = answer.headers["X-Plots"].split(", ")
+    assert first == best
+    assert any(words in text for text in texts(answer.content))
+    for plot in others:
+        assert texts(
+            api.get(address, headers=SVG, params={"plot": plot, "plot_width": 320}).content
+        )
+
+
+def test_a_solve_records_the_trace_that_its_plot_needs(api):
+    request = {"mdp": {"example": "small-gridworld"}, "policy": "uniform", "sweep": "synchronous"}
+    answer = api.post("/solve/policy-evaluation?plot=sweeps", json=request, headers=SVG)
+    assert answer.headers["Content-Type"] == "image/svg+xml"
+    assert {"iteration 2", "-1.75", "iteration 10", "-22"} <= set(texts(answer.content))
+
+
+def test_an_unconverged_plot_says_so(api):
+    request = {"mdp": {"example": "gambler"}, "sweep": "synchronous", "max_iterations": 2}
+    answer = api.post("/solve/value-iteration", json=request, headers=SVG)
+    assert any("not converged" in text for text in texts(answer.content))
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [("plot=grid", "Try states"), ("plot=pie", "convergence"), ("plot_width=99999", "2400")],
+)
+def test_a_wrong_choice_is_refused(api, query, advice):
+    answer = api.post(f"/solve?{query}", json={"mdp": {"example": "gambler"}}, headers=SVG)
+    assert answer.status_code == 422
+    assert advice in answer.json()["detail"]
+
+
+def test_a_comparison_names_what_differs(api):
+    settings = [("sarsa", 0.1), ("sarsa", 0.5), ("q-learning", 0.5)]
+    jobs = [finished(api, CLIFF | {"algorithm": name, "alpha": alpha}) for name, alpha in settings]
+    written = texts(api.get("/comparison", params={"job": jobs}).content)
+    assert {"sarsa, alpha 0.1", "sarsa, alpha 0.5", "q-learning"} <= set(written)
+
+    exact = finished(api, example("cliff-walking"))
+    assert api.get("/comparison", params={"job": [exact, jobs[0]]}).headers["X-Plots"] == "values"
+    other = finished(api, example("gambler"))
+    assert api.get("/comparison", params={"job": [exact, other]}).status_code == 406
+    assert api.get("/comparison", params={"job": [exact, "gone"]}).status_code == 404
+
+
+def test_the_server_starts_without_matplotlib():
+    check = "import sys, service.app; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
