@@ -58,6 +58,7 @@ def test_arrows_point_the_way_and_show_ties():
 @pytest.mark.parametrize(
     ("states", "grid"), [(AWKWARD, None), (range(7), None), (range(7), (2, 4))], ids=str
 )
+@pytest.mark.filterwarnings("ignore:Glyph .* missing from font")
 def test_labels_stay_text(states, grid):
     result = solved(list(states), AWKWARD, np.eye(7), grid)
     written = texts(svg_of(result, plot_width=1200))
