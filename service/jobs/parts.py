@@ -96,11 +96,11 @@ class Parts:
         with self._transaction() as connection:
             return connection.execute(sa.select(sa.func.max(parts.c.part)).where(*free)).scalar()
 
-    def next_for_spare(self, most_turns: int) -> tuple[str, int] | None:
+    def next_for_spare(self, fewer_turns_than: int) -> tuple[str, int] | None:
         """The job that nobody is working on with the fewest turns so far, and that number."""
         query = (
             sa.select(jobs.c.id, jobs.c.spare_turns)
-            .where(is_active, ~_is_held, jobs.c.spare_turns <= most_turns)
+            .where(is_active, ~_is_held, jobs.c.spare_turns < fewer_turns_than)
             .order_by(jobs.c.spare_turns, jobs.c.id.desc())
         )
         with self._transaction() as connection:

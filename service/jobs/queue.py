@@ -1,7 +1,7 @@
 """The queue: all that the service asks of DBOS.
 
-Each part of a job is one workflow. It has no steps, because running it again is harmless and
-skips what is done, so a later release has no order of steps to keep.
+Each part of a job is one workflow. It has one step, which is harmless to run again and skips what
+is done, so a later release has no order of steps to keep.
 """
 
 import logging
@@ -71,10 +71,14 @@ class Queue:
             }
         )
 
+        @DBOS.step(name=WORKFLOW)
+        def step(job: str, part: int) -> None:
+            run(job, part)
+
         # DBOS would count clean restarts too, so the parts' rows count attempts instead.
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
         def workflow(job: str, part: int) -> None:
-            run(job, part)
+            step(job, part)
 
         # Two private names, for which DBOS's version is capped. A public queue has one
         # concurrency for all workers, whatever their cores; and no public call tells when a

@@ -22,7 +22,6 @@ from service.settings import Settings
 
 log = logging.getLogger(__name__)
 
-LONG_PART_SECONDS = 0.5
 TIDY_SECONDS = 1.0
 BEATS_IN_A_TIMEOUT = 8
 # A job that this process accepts wakes its queue; one from elsewhere waits for the next poll.
@@ -40,7 +39,7 @@ class Worker:
         self._began: dict[int, float] = {}  # by thread, for each part under way
         self._pool = Pool(settings)
         self._attempts = Attempts(ledger, self._pool, self._stopping)
-        self._spare = Spare(self._id, ledger.parts, self._attempts)
+        self._spare = Spare(self._id, ledger.parts, self._attempts, self._held_up)
         self._liveness = Liveness(ledger.database, self._id, settings.worker_timeout)
 
     @property
@@ -68,7 +67,7 @@ class Worker:
         self._every(self._settings.worker_timeout / BEATS_IN_A_TIMEOUT, self._recover_the_dead)
         self._every(TIDY_SECONDS, self._ledger.tidy_all)
         self._every(TIDY_SECONDS, self._pool.tend)
-        self._every(LOOK_SECONDS, self._use_the_spare)
+        self._every(LOOK_SECONDS, self._spare.give_turns)
 
     def _join(self) -> None:
         self._liveness.beat()
@@ -83,14 +82,9 @@ class Worker:
         finally:
             del self._began[threading.get_ident()]
 
-    def _use_the_spare(self) -> None:
-        while self._is_held_up() and self._spare.take_turn():
-            pass
-
-    def _is_held_up(self) -> bool:
-        long_ago = time.monotonic() - LONG_PART_SECONDS
-        long_parts = sum(began < long_ago for began in list(self._began.values()))
-        return long_parts >= self._settings.job_processes
+    def _held_up(self) -> float:
+        began = list(self._began.values())
+        return time.monotonic() - max(began) if len(began) >= self._settings.job_processes else 0.0
 
     def _recover_the_dead(self) -> None:
         for worker in self._liveness.dead(self._ledger.queue.busy_workers()):

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -23,6 +23,7 @@ _HELD_IN_MEMORY = 2**23
 _BUCKET_OPTIONS = {
     # Other replicas change the bucket, so nothing about it may be remembered.
     "use_listings_cache": False,
+    "skip_instance_cache": True,
     "config_kwargs": {
         "connect_timeout": 3,
         "read_timeout": 30,
@@ -52,9 +53,11 @@ class Files:
             if self._local:
                 return Path(self._path(name)).open("rb")
             # Fetched whole, so that a fault shows here and not in the middle of a reader.
-            copy = _scratch()
-            with self._system.open(self._path(name), cache_type="none") as remote:
-                shutil.copyfileobj(remote, copy, 4 * _HELD_IN_MEMORY)
+            with ExitStack() as unless_fetched:
+                copy = unless_fetched.enter_context(_scratch())
+                with self._system.open(self._path(name), cache_type="none") as remote:
+                    shutil.copyfileobj(remote, copy, 4 * _HELD_IN_MEMORY)
+                unless_fetched.pop_all()
             copy.seek(0)
             return copy
 

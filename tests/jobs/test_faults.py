@@ -1,0 +1,174 @@
+"""What a job on one machine survives."""
+
+import signal
+import sqlite3
+from contextlib import closing
+
+import httpx
+import psutil
+import pytest
+
+from tests.jobs.driving import (
+    ENDLESS,
+    MACHINE,
+    SWEEP,
+    TINY,
+    computing,
+    descendants,
+    ending,
+    is_gone,
+    progress,
+    result,
+    serving,
+    status,
+    submit,
+    under_way,
+)
+from tests.servers import wait_until
+
+ROOM = 5
+ALICE, BOB = "alice-key-0123456789", "bob-key-0123456789"
+TABLES = ("mdp_jobs", "mdp_parts", "workflow_status", "workflow_input", "workflow_output")
+
+
+@pytest.fixture(scope="module")
+def two_places(tmp_path_factory):
+    settings = {"job_processes": 2, "max_queued_jobs": ROOM, "job_memory_bytes": 2**28}
+    with serving(tmp_path_factory.mktemp("data"), api_keys=f"{ALICE},{BOB}", **settings) as client:
+        client.headers["Authorization"] = f"Bearer {ALICE}"
+        yield client
+
+
+@pytest.fixture
+def own(two_places):
+    yield two_places
+    for job in two_places.get("/jobs").json()["jobs"]:
+        two_places.delete(f"/jobs/{job['id']}")
+    wait_until(lambda: not computing(two_places.server.process))
+
+
+def rows_in(data_dir):
+    with closing(sqlite3.connect(data_dir / "jobs.sqlite")) as database:
+        return sum(database.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in TABLES)
+
+
+def files_in(data_dir):
+    return [*(data_dir / "storage" / "jobs").rglob("*")]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM])
+def test_jobs_survive_the_server_and_no_child_does(api, tmp_path, blow):
+    with serving(tmp_path, job_processes=1) as first:
+        running = under_way(first, SWEEP)
+        queued = submit(first, SWEEP | {"runs": 1})
+        children = descendants(first.server.process)
+        first.server.process.send_signal(blow)
+        first.server.process.wait(60)
+        wait_until(lambda: all(map(is_gone, children)), seconds=10)
+        assert len(children) >= 2
+    with serving(tmp_path, job_processes=2) as second:
+        assert result(second, running) == result(api, submit(api, SWEEP))
+        assert ending(second, queued)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("blow", "kind", "reason"),
+    [(signal.SIGSEGV, "crashed", "Segmentation"), (signal.SIGKILL, "out-of-memory", "SIGKILL")],
+)
+def test_a_job_whose_process_dies_fails_alone(own, blow, kind, reason):
+    doomed = under_way(own, ENDLESS)
+    (victim,) = wait_until(lambda: computing(own.server.process))
+    neighbour = under_way(own, ENDLESS)
+    victim.send_signal(blow)
+
+    error = ending(own, doomed)["error"]
+    assert error["type"] == kind
+    assert reason in error["detail"]
+    before = progress(own, neighbour)
+    wait_until(lambda: progress(own, neighbour) > before)
+    assert result(own, submit(own, TINY))["total_steps"] > 0
+
+
+def test_a_job_past_the_memory_limit_fails_alone(own):
+    grid = {"example": "small-gridworld", "params": {"rows": 1200, "columns": 1200}}
+    error = ending(own, submit(own, {"algorithm": "policy-iteration", "mdp": grid}))["error"]
+    assert error["type"] == "out-of-memory"
+    assert result(own, submit(own, TINY))["total_steps"] > 0
+
+
+def test_jobs_go_on_after_their_idle_processes_are_killed(own):
+    expected = result(own, submit(own, TINY))
+    children = descendants(own.server.process)
+    for child in children:
+        child.kill()
+    wait_until(lambda: all(map(is_gone, children)))
+    assert result(own, submit(own, TINY)) == expected
+
+
+def test_cancelling_frees_the_cores(own):
+    job = under_way(own, ENDLESS | {"runs": 8})
+    wait_until(lambda: len(computing(own.server.process)) == 2)
+    busy = computing(own.server.process)
+    own.post(f"/jobs/{job}/cancel")
+    wait_until(lambda: all(map(is_gone, busy)), seconds=10)
+    assert not computing(own.server.process)
+
+
+def test_endless_jobs_on_every_core_starve_nothing(own):
+    endless = [under_way(own, ENDLESS | {"runs": 4}), *(submit(own, ENDLESS) for _ in range(2))]
+    wait_until(lambda: len(computing(own.server.process)) == 3)
+    assert own.post("/solve", json={"mdp": MACHINE}).json()["converged"]
+    assert result(own, submit(own, TINY))["total_steps"] > 0
+    assert result(own, submit(own, SWEEP | {"runs": 1}))["total_steps"] == 2 * SWEEP["steps"]
+    assert status(own, endless[0]) == "running"
+
+
+def test_a_full_queue_refuses_new_jobs_but_not_a_retry(own):
+    key = {"Idempotency-Key": "first"}
+    jobs = [submit(own, ENDLESS, headers=key), *(submit(own, ENDLESS) for _ in range(ROOM - 1))]
+    refused = own.post("/jobs", json=TINY)
+    assert (refused.status_code, "retry-after" in refused.headers) == (429, True)
+    assert submit(own, ENDLESS, headers=key) == jobs[0]
+    own.post(f"/jobs/{jobs[-1]}/cancel")
+    assert own.post("/jobs", json=TINY).status_code == 202
+
+
+def test_another_key_sees_nothing_of_a_job(own):
+    key = {"Idempotency-Key": "shared"}
+    job = submit(own, TINY, headers=key)
+    result(own, job)
+    with httpx.Client(base_url=own.server.url, headers={"Authorization": f"Bearer {BOB}"}) as bob:
+        answers = [bob.get(f"/jobs/{job}{rest}") for rest in ("", "/result", "/events")]
+        answers += [bob.post(f"/jobs/{job}/act", json={"states": [36]})]
+        answers += [bob.post(f"/jobs/{job}/cancel"), bob.delete(f"/jobs/{job}")]
+        assert {answer.status_code for answer in answers} == {404}
+        assert bob.get("/jobs").json()["jobs"] == []
+        assert bob.delete(f"/jobs/{submit(bob, ENDLESS, headers=key)}").status_code == 204
+    assert status(own, job) == "succeeded"
+
+
+def test_deleting_leaves_no_file_and_no_row(own):
+    data_dir = own.server.log.parent
+    finished = submit(own, TINY)
+    result(own, finished)
+    jobs = [finished, under_way(own, SWEEP | {"runs": 50}), submit(own, ENDLESS)]
+    assert files_in(data_dir)
+    for job in jobs:
+        assert own.delete(f"/jobs/{job}").status_code == 204
+        assert own.get(f"/jobs/{job}/result").status_code == 404
+    wait_until(lambda: not files_in(data_dir) and not rows_in(data_dir))
+
+
+def test_retention_deletes_only_jobs_that_have_ended(tmp_path):
+    with serving(tmp_path, job_retention=0.5) as api:
+        endless, tiny = submit(api, ENDLESS), submit(api, TINY)
+        wait_until(lambda: api.get(f"/jobs/{tiny}").status_code == 404, seconds=280)
+        assert api.post(f"/jobs/{endless}/cancel").json()["status"] == "cancelled"
+        wait_until(lambda: not files_in(tmp_path) and not rows_in(tmp_path))
+
+
+def test_job_processes_have_one_blas_thread_and_yield_to_requests(own):
+    under_way(own, ENDLESS)
+    (child,) = wait_until(lambda: computing(own.server.process))
+    assert child.environ()["OPENBLAS_NUM_THREADS"] == "1"
+    assert child.nice() > psutil.Process(own.server.process.pid).nice()
