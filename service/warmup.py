@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 import solvers
+from service.plots import warm_plots
 from solvers.compiled import CACHE_ROOT, KERNELS
 from solvers.parallel import CORES
 
@@ -27,6 +28,7 @@ def warm_kernels() -> None:
 
 def fill_cache() -> None:
     log.info("Compiling the kernels that %s lacks", CACHE_ROOT)
+    warm_plots()
     processes = min(CORES, 4)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         for task in [pool.submit(warm_kernels) for _ in range(processes)]:

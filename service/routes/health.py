@@ -19,5 +19,6 @@ async def readiness(request: Request) -> dict[str, str]:
     """No request will wait for a compiler, and the database and the storage answer."""
     if not request.app.state.warming.done():
         raise Unavailable("The kernels are being compiled. Try again shortly.")
+    request.app.state.warming.result()
     await services(request).jobs.check_ready()
     return {"status": "ready"}
