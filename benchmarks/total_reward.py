@@ -13,12 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import stormpy
+from stormpy import datastructures, models
 
 from benchmarks.episodic import FAMILIES
 from benchmarks.exact import print_header, print_row, running_service
 
 REPEATS = 7
-# Storm's sound mode does not finish on this one.
+# This one takes about 2^100 steps to end, which no iteration would live to see.
 OURS_ONLY = {"haddad_monmege_n100"}
 # Near its threshold of holes a lake is far harder than its size, so it is run smaller.
 SHARE_OF_STATES = {"lake": 0.1, "scattered": 0.2}
@@ -41,7 +42,9 @@ def storm_query(arrays):
     for s in (*arrays["terminal_states"].tolist(), goal, other_end):
         choices[s] = {0: [(other_end if is_chance and s != goal else goal, 1.0, 0.0)]}
 
-    builder = stormpy.SparseMatrixBuilder(force_dimensions=False, has_custom_row_grouping=True)
+    builder = datastructures.SparseMatrixBuilder[float](
+        force_dimensions=False, has_custom_row_grouping=True
+    )
     rewards = []
     for actions in choices:
         builder.new_row_group(len(rewards))
@@ -49,26 +52,24 @@ def storm_query(arrays):
             for t in sorted({t for t, _, _ in outcomes}):
                 builder.add_next_value(len(rewards), t, sum(p for u, p, _ in outcomes if u == t))
             rewards.append(sum(p * r for _, p, r in outcomes))
-    labels = stormpy.storage.StateLabeling(size + 2)
+    labels = models.StateLabeling(size + 2)
     for label, s in (("init", 0), ("goal", goal)):
         labels.add_label(label)
         labels.add_label_to_state(label, s)
-    paid = {"": stormpy.SparseRewardModel(optional_state_action_reward_vector=rewards)}
-    parts = stormpy.SparseModelComponents(builder.build(), labels, paid)
+    paid = {"": models.SparseRewardModel[float](optional_state_action_reward_vector=rewards)}
+    parts = models.SparseModelComponents[float](builder.build(), labels, paid)
     formula = f'{"P" if is_chance else "R"}{arrays["objective"]}=? [F "goal"]'
-    return stormpy.storage.SparseMdp(parts), stormpy.parse_properties(formula)[0]
+    return models.SparseMdp[float](parts), stormpy.parse_properties(formula)[0]
 
 
 def time_storm(arrays):
     model, formula = storm_query(arrays)
-    sound = stormpy.Environment()
-    sound.solver_environment.set_force_sound()
-    times = []
+    sound, times = stormpy.environments.sound(), []
     for _ in range(REPEATS):
         started = time.perf_counter()
         result = stormpy.model_checking(model, formula, environment=sound)
         times.append(time.perf_counter() - started)
-    return statistics.median(times), np.array(result.get_values())[:-2]
+    return statistics.median(times), np.array(result.get_finite_value_vector())[:-2]
 
 
 def beside_storm(service):

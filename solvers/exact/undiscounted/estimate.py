@@ -98,7 +98,7 @@ class Estimator:
             _evaluate(self._solver(block, estimate), dynamics, block, estimate, accuracy)
             worse = ~(values - old_values > accuracy + NOISE * np.abs(values))
             values[worse], policy[worse] = old_values[worse], old_policy[worse]
-            paid |= np.count_nonzero(policy != old_policy) > len(policy) // 100
+            paid |= int((policy != old_policy).sum()) > len(policy) // 100
         estimate.circling = circling
         return paid
 
