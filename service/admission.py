@@ -1,6 +1,8 @@
 """Runs blocking work off the event loop: a few at once, a bounded number waiting."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -9,12 +11,14 @@ from fastapi import Request
 
 from service.errors import Busy
 from solvers.budget import Budget
-from solvers.errors import Cancelled
+from solvers.errors import Cancelled, TooLarge
 
 T = TypeVar("T")
 
 # Most work ends sooner than this, and is spared the cost of watching its client.
 WATCH_AFTER_SECONDS = 0.05
+# Short work is mostly Python, and two threads that trade the GIL do less of it than one alone.
+HEAD_START_SECONDS = 0.005
 
 
 class Lane:
@@ -23,6 +27,8 @@ class Lane:
         self._name = name
         self._places = at_once + waiting
         self._threads = ThreadPoolExecutor(at_once, thread_name_prefix=name)
+        self._lead = threading.Lock()
+        self._led_until = 0.0
 
     def refuse_if_full(self) -> None:
         if self.admitted >= self._places:
@@ -33,7 +39,7 @@ class Lane:
         self.refuse_if_full()
         budget = Budget()
         loop = asyncio.get_running_loop()
-        turn = self._threads.submit(work, budget)
+        turn = self._threads.submit(self._staggered, work, budget)
         outcome = asyncio.wrap_future(turn, loop=loop)
         watchers: list[asyncio.Task[None]] = []
 
@@ -54,8 +60,20 @@ class Lane:
             if watchers and watchers[0].done():
                 raise Cancelled("The client left before its turn.") from None
             raise
+        except MemoryError:
+            raise TooLarge("The work needs more memory than this service has.") from None
         finally:
             self.admitted -= 1
             timer.cancel()
             for watcher in watchers:
                 watcher.cancel()
+
+    def _staggered(self, work: Callable[[Budget], T], budget: Budget) -> T:
+        """Begin once the work that leads has ended, or has proved to be long."""
+        if not self._lead.acquire(timeout=max(0.0, self._led_until - time.monotonic())):
+            return work(budget)
+        self._led_until = time.monotonic() + HEAD_START_SECONDS
+        try:
+            return work(budget)
+        finally:
+            self._lead.release()

@@ -72,6 +72,7 @@ class Models:
                 raise InvalidModel(f"{mdp.example} is a simulator, with no transitions to store.")
             source, mdp = _example_source(problem, mdp)
         built = _build(source, mdp)
+        _with_columns(built, mdp.keep_columns)
         fields = _canonical_fields(source, mdp, built.model)
         table = source.table
         summary = {

@@ -16,7 +16,8 @@ from service.formats import media
 from service.settings import Settings
 from solvers.errors import Cancelled, TooLarge
 
-HELD_IN_MEMORY = 2**22
+# Of one body, and of all together. The rest waits on disk.
+ONE_IN_MEMORY, ALL_IN_MEMORY = 2**22, 2**27
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Uploads:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._held = 0
+        self._bodies = 0
 
     @asynccontextmanager
     async def receive(self, http: Request) -> AsyncIterator[Upload]:
@@ -54,13 +56,14 @@ class Uploads:
             )
         self._check(int(http.headers.get("content-length", 0)), arriving=0)
         spool = _Spool(self._settings)
+        self._bodies += 1
         try:
             more = True
             while more:
                 chunk, more = await _next_chunk(http)
                 self._check(spool.size + len(chunk), arriving=len(chunk))
                 self._held += len(chunk)
-                await spool.add(chunk)
+                await spool.add(chunk, min(ONE_IN_MEMORY, ALL_IN_MEMORY // self._bodies))
             if not spool.size:
                 raise Malformed("The body is empty. With curl, send --data-binary @FILE.")
             query = http.query_params.multi_items() if http.scope["query_string"] else ()
@@ -68,6 +71,7 @@ class Uploads:
             yield Upload(media_type, parameters.get("charset"), query, file, spool.size)
         finally:
             self._held -= spool.size
+            self._bodies -= 1
             spool.close()
 
     def _check(self, size: int, arriving: int) -> None:
@@ -111,10 +115,10 @@ class _Spool:
         self._written = 0
         self._file: BinaryIO | None = None
 
-    async def add(self, chunk: bytes) -> None:
+    async def add(self, chunk: bytes, in_memory: int) -> None:
         self._chunks.append(chunk)
         self.size += len(chunk)
-        if self.size - self._written > HELD_IN_MEMORY:
+        if self.size - self._written > in_memory:
             await asyncio.to_thread(self._spill)
 
     async def finish(self) -> BinaryIO:

@@ -1,6 +1,7 @@
 """A request's fields, from the query string."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from solvers.errors import InvalidRequest
 
+_DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")
 # These hold the user's own names, which stay as typed even where they look like JSON.
 _NAMES = {"terminal_states", "start", "keep_columns", "id", "example", "layout"}
 
@@ -47,7 +49,7 @@ def _json_or_text(text: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        return text
+        return float(text) if _DECIMAL.fullmatch(text) else text
 
 
 @functools.cache

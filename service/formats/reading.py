@@ -41,6 +41,6 @@ class Reading:
     def check_label(self, length: int, column: str) -> None:
         if length > self.settings.max_label_length:
             raise TooLarge(
-                f"A label in {column} has {length:,} characters, and the limit is "
+                f"Some text in {column} has {length:,} characters, and the limit is "
                 f"{self.settings.max_label_length:,} (MDP_MAX_LABEL_LENGTH). Shorten it."
             )

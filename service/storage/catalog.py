@@ -21,6 +21,7 @@ T = TypeVar("T")
 _ID = re.compile(r"[0-9a-f]{32}")
 _BYTES_OF_AN_OBJECT = 160  # a label, and its entry in the index of labels
 _BYTES_OF_AN_ENTRY = 4096
+_WITH_INDEXES = 4 / 3  # solvers keep indexes for as long as a model is loaded
 
 
 class Cache:
@@ -31,7 +32,7 @@ class Cache:
             max_bytes, getsizeof=lambda entry: entry[1]
         )
         self._lock = threading.Lock()
-        self._loading = [threading.Lock() for _ in range(64)]
+        self._loading = [threading.RLock() for _ in range(64)]
 
     def get(self, name: str, variant: Hashable, load: Callable[[], T]) -> T:
         key = name, variant
@@ -53,7 +54,7 @@ class Cache:
             return self._entries.get(key)
 
     def _keep(self, key: tuple[str, Hashable], thing: Any) -> tuple[Any, int]:
-        entry = thing, _BYTES_OF_AN_ENTRY + _bytes_in(thing)
+        entry = thing, _BYTES_OF_AN_ENTRY + int(_WITH_INDEXES * _bytes_in(thing))
         with self._lock:
             if entry[1] <= self._entries.maxsize:
                 self._entries[key] = entry

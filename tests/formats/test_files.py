@@ -46,6 +46,7 @@ ORDINARY = {
     "other order": as_csv([row[::-1] for row in MACHINE], HEADER[::-1]),
     "usual names": "From,ACTION,Next State,prob,Rewards\n" + ROWS,
     "short names": "s,a,s',p,r\n" + ROWS,
+    "units": "State,Action,Next,P(s'|s a),Reward [EUR]\n" + ROWS,
     "percent": CLEAN.replace("0.7", "70%").replace("0.3", "30 %"),
     "fractions": CLEAN.replace("0.7", "7/10").replace("0.3", "3/10"),
     "money": CLEAN.replace(",10", ",$10.00").replace("-5", "($5.00)"),

@@ -143,7 +143,7 @@ def test_what_another_replica_deleted_is_gone_from_the_cache(tmp_path):
 
 
 def test_the_cache_is_bounded_in_bytes():
-    cache, loads = Cache(2_500_000), []
+    cache, loads = Cache(2_900_000), []
     for name in ["a", "b", "a", "c", "a", "b", "huge", "huge"]:
         size = 10**7 if name == "huge" else 10**6
         cache.get(

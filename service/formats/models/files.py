@@ -1,5 +1,6 @@
 """A model from a table file, whatever its columns are called."""
 
+import re
 from dataclasses import replace
 
 from service.formats.models.source import (
@@ -61,7 +62,15 @@ def read_file(raw: RawTable, wishes: Wishes) -> Source:
 
 def _column(raw: RawTable, role: str) -> str | None:
     """The standard name wins, and then any other spelling is one more ignored column."""
-    return raw.find(role) or raw.find(*SPELLINGS[role].split())
+    spellings = SPELLINGS[role].split()
+    return raw.find(role) or raw.find(*spellings) or _with_brackets(raw, spellings)
+
+
+def _with_brackets(raw: RawTable, spellings: list[str]) -> str | None:
+    """Such as `Cost (EUR)` or `P(s'|s,a)`."""
+    wanted = set(map(plain_name, spellings))
+    found = [name for name in raw.names if plain_name(re.split(r"[(\[]", name)[0]) in wanted]
+    return raw.find(spellings[0], *found) if found else None
 
 
 def _further_column(raw: RawTable, name: str) -> str:

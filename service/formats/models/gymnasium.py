@@ -8,13 +8,13 @@ import msgspec
 from service.formats.json.document import Node
 from service.formats.json.typed import fault_of
 from service.formats.models.source import Source, Wishes, table_of_columns
-from service.formats.models.transitions import Collected
+from service.formats.models.transitions import Collected, Flag
 from service.formats.reading import Reading
 from solvers.errors import InvalidModel
 from solvers.tables.faults import quoted
 from solvers.tables.labels import Label, as_integer
 
-_Outcomes = list[tuple[float, int | float | str, float, bool | int]]
+_Outcomes = list[tuple[float, int | float | str, float, Flag]]
 _Actions = dict[str, _Outcomes] | list[_Outcomes]
 _COLUMNS = ("state", "action", "probability", "next_state", "reward", "terminated")
 _SHAPE = "{state: {action: [[probability, next_state, reward, terminated], ...]}}"

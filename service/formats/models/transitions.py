@@ -5,7 +5,7 @@ import operator
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -27,12 +27,14 @@ from solvers.errors import InvalidModel
 from solvers.tables.faults import Faults, quoted, suggestion
 from solvers.tables.labels import Label
 
+Flag = bool | Annotated[int, msgspec.Meta(ge=0, le=1)]
+
 _LABELS = ("state", "action", "next_state")
 _TYPES: dict[str, Any] = dict.fromkeys(_LABELS, Label) | {
     "probability": float,
     "reward": float,
     "cost": float,
-    "terminated": bool | int,
+    "terminated": Flag,
 }
 _ABSENT = object()
 
@@ -44,7 +46,7 @@ class Row(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     probability: float
     reward: float = _ABSENT  # type: ignore[assignment]
     cost: float = _ABSENT  # type: ignore[assignment]
-    terminated: bool | int = False
+    terminated: Flag = False
 
 
 class Collected:
@@ -147,8 +149,6 @@ def _require_rows(count: int) -> None:
 
 
 def _flags(values: Sequence[int]) -> NDArray[np.bool_]:
-    if not {0, 1}.issuperset(values):
-        raise InvalidModel("terminated must be true or false (or 1 or 0) in every row.")
     return np.frombuffer(bytes(values), np.bool_)
 
 

@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from service.formats.reading import Reading
 from solvers.arrays import Flags
-from solvers.tables.faults import quoted
 from solvers.tables.labels import Coded, Label, LabelColumn
 
 # Text, or numbers with gaps, come as a Series; any other numbers as an array.
@@ -30,8 +28,16 @@ def is_text(cells: Cells) -> bool:
 def is_blank(cells: Cells) -> Flags:
     if isinstance(cells, np.ndarray):
         return np.zeros(len(cells), np.bool_)
-    blank = cells.str.strip_chars_start() == "" if is_text(cells) else cells.is_null()
-    return blank.fill_null(True).to_numpy()
+    # Text that is empty or begins with a space sorts before "!".
+    if not is_text(cells) or not (cells < "!").any():
+        return cells.is_null().to_numpy()
+    return (cells.str.strip_chars_start() == "").fill_null(True).to_numpy()
+
+
+def longest_cell(cells: Cells) -> int:
+    """The characters of the text with the most bytes."""
+    place = pl.Series(cells).str.len_bytes().arg_max() if is_text(cells) else None
+    return 0 if place is None else len(cells[place])
 
 
 def as_array(cells: Cells) -> NDArray[Any]:
@@ -72,9 +78,7 @@ def narrowed(integers: NDArray[Any]) -> NDArray[Any]:
 class LabelCollector:
     """One column, batch by batch. It holds integers until a cell is something else."""
 
-    def __init__(self, name: str, reading: Reading, typed: bool) -> None:
-        self._name = f"column {quoted(name)}"
-        self._reading = reading
+    def __init__(self, typed: bool) -> None:
         self._typed = typed
         self._parts: list[NDArray[Any]] = []
         self._texts: pl.Categories | None = None
@@ -113,9 +117,6 @@ class LabelCollector:
             if self._add_integers(cells):
                 return None
         cells = cells.fill_null("")
-        if (cells.str.len_bytes() > self._reading.settings.max_label_length).any():
-            longest = cells.gather(cells.str.len_bytes().arg_max() or 0).str.len_chars().item()
-            self._reading.check_label(longest, self._name)
         if self._texts is None:
             self._texts = pl.Categories.random()
             self._parts = [self._codes(pl.Series(part).cast(pl.String)) for part in self._parts]

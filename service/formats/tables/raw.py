@@ -1,9 +1,11 @@
 """A file's columns as they were typed, and their conversion to labels, numbers and flags."""
 
+import operator
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from service.formats.reading import Reading
-from service.formats.tables.cells import Cells, LabelCollector, flags_of, is_blank, joined
+from service.formats.tables.cells import (
+    Cells,
+    LabelCollector,
+    flags_of,
+    is_blank,
+    joined,
+    longest_cell,
+)
 from service.formats.tables.numbers import NumberReader
 from solvers.arrays import Flags, Floats
 from solvers.errors import InvalidModel
+from solvers.parallel import in_parallel
 from solvers.tables.faults import Faults, quoted
 
 ROWS_IN_A_BATCH = 2**20
@@ -67,53 +77,80 @@ class RawTable:
 
     def read(self, kinds: Mapping[str, Kind]) -> Columns:
         """Convert these columns. Empty rows are left out, and faults are reported together."""
-        labels = {
-            name: LabelCollector(name, self.reading, self.typed)
-            for name, kind in kinds.items()
-            if kind is Kind.LABELS
-        }
-        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in kinds if name not in labels}
-        numeric = [name for name in parts if kinds[name] is not Kind.FLAGS]
-        numbering = _Numbering()
-        faults = Faults()
-        for batch in self.batches([self.names.index(name) for name in kinds]):
-            rows, batch = _without_empty_rows(batch)
-            numbering.add(rows)
-            self.reading.check_rows(numbering.count)
-            cells = dict(zip(kinds, batch.cells, strict=True))
-            numbers = self._numbers(batch, [list(kinds).index(name) for name in numeric])
-            for name, kind in kinds.items():
-                if kind is Kind.LABELS:
-                    wrong = labels[name].add(cells[name])
-                elif kind is Kind.FLAGS:
-                    values, wrong = flags_of(cells[name])
-                    parts[name].append(values)
-                else:
-                    column, wrong = _finite(numbers[numeric.index(name)], cells[name], kind)
-                    parts[name].append(column)
-                if wrong is not None and len(places := wrong.nonzero()[0]):
-                    messages = (
-                        f"Row {rows[i]}, column {quoted(name)}: {self._fault(cells[name], i, kind)}"
-                        for i in map(int, places)
-                    )
-                    faults.extend(messages, len(places))
-            faults.raise_if_any()
-        if not numbering.count:
-            raise InvalidModel("The table has no rows below its header. Add the transitions.")
-        arrays: dict[str, Any] = {name: joined(part) for name, part in parts.items()}
-        arrays |= {name: column.finish() for name, column in labels.items()}
-        return Columns(arrays, numbering.row_number)
+        converter = _Converter(self, kinds)
+        batches = self.batches([self.names.index(name) for name in kinds])
+        batch = next(batches, None)
+        while batch is not None:
+            # The next batch is read while this one is converted.
+            steps: list[Callable[[], Batch | None]] = [
+                partial(converter.add, batch),
+                partial(next, batches, None),
+            ]
+            _, batch = in_parallel(operator.call, steps)
+        return converter.finish()
 
-    def _numbers(self, batch: Batch, places: Sequence[int]) -> list[Floats]:
+
+class _Converter:
+    def __init__(self, raw: RawTable, kinds: Mapping[str, Kind]) -> None:
+        self._raw = raw
+        self._kinds = kinds
+        self._labels = {
+            name: LabelCollector(raw.typed) for name, kind in kinds.items() if kind is Kind.LABELS
+        }
+        self._parts: dict[str, list[NDArray[Any]]] = {
+            name: [] for name in kinds if name not in self._labels
+        }
+        self._numbering = _Numbering()
+
+    def add(self, batch: Batch) -> None:
+        for name, cells in zip(self._kinds, batch.cells, strict=True):
+            self._raw.reading.check_label(longest_cell(cells), f"column {quoted(name)}")
+        rows, batch = _without_empty_rows(batch)
+        self._numbering.add(rows)
+        self._raw.reading.check_rows(self._numbering.count)
+        numbers, faults = self._numbers(batch), Faults()
+        for (name, kind), cells in zip(self._kinds.items(), batch.cells, strict=True):
+            if kind is Kind.LABELS:
+                wrong = self._labels[name].add(cells)
+            else:
+                part, wrong = (
+                    flags_of(cells) if kind is Kind.FLAGS else _finite(numbers[name], cells, kind)
+                )
+                self._parts[name].append(part)
+            if wrong is not None and len(places := wrong.nonzero()[0]):
+                messages = (
+                    f"Row {rows[i]}, column {quoted(name)}: {self._fault(cells, i, kind)}"
+                    for i in map(int, places)
+                )
+                faults.extend(messages, len(places))
+        faults.raise_if_any()
+
+    def finish(self) -> Columns:
+        if not self._numbering.count:
+            raise InvalidModel("The table has no rows below its header. Add the transitions.")
+        arrays: dict[str, Any] = {name: joined(parts) for name, parts in self._parts.items()}
+        arrays |= {name: column.finish() for name, column in self._labels.items()}
+        return Columns(arrays, self._numbering.row_number)
+
+    def _numbers(self, batch: Batch) -> dict[str, Floats]:
+        """All numeric columns are read together, since any may show the file's decimal mark."""
+        places = {
+            name: place
+            for place, (name, kind) in enumerate(self._kinds.items())
+            if kind in (Kind.NUMBERS, Kind.AMOUNTS)
+        }
+        cells = [batch.cells[place] for place in places.values()]
         if not batch.numbers:
-            return self.numbers.read([batch.cells[place] for place in places])
-        exact = [batch.numbers[place] for place in places]
-        texts = [pl.Series(batch.cells[place]) for place in places]
-        others = [
-            text.set(held.is_not_null(), None) for text, held in zip(texts, exact, strict=True)
+            return dict(zip(places, self._raw.numbers.read(cells), strict=True))
+        exact = [batch.numbers[place] for place in places.values()]
+        texts = [
+            pl.Series(text).set(held.is_not_null(), None)
+            for text, held in zip(cells, exact, strict=True)
         ]
-        parsed = map(pl.Series, self.numbers.read(others))
-        return [held.fill_null(rest).to_numpy() for held, rest in zip(exact, parsed, strict=True)]
+        return {
+            name: held.fill_null(pl.Series(typed)).to_numpy()
+            for name, held, typed in zip(places, exact, self._raw.numbers.read(texts), strict=True)
+        }
 
     def _fault(self, cells: Cells, index: int, kind: Kind) -> str:
         if is_blank(cells[index : index + 1])[0]:
@@ -123,7 +160,7 @@ class RawTable:
             return f"{quoted(cell)} is not a label. Use text or a whole number."
         if kind is Kind.FLAGS:
             return f"{quoted(cell)} is neither true nor false. Write true, false, 1 or 0."
-        return f"{quoted(cell)} {self.numbers.fault(cell)}"
+        return f"{quoted(cell)} {self._raw.numbers.fault(cell)}"
 
 
 def plain_name(name: str) -> str:

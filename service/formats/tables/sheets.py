@@ -6,7 +6,6 @@ or an uncalculated formula for an empty cell.
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -19,16 +18,15 @@ from solvers.tables.faults import quoted
 
 _PIECE_BYTES = 2**22
 _CELLS_ALWAYS_SPANNED = 2**23
-_CELL = r"(?s)<(?:\w+:)?c\s[^>]*[^/]>.*?</(?:\w+:)?c>"
+_BYTES_OF_A_CELL = 32
+_SHARE_WHEN_LOADED = 8
 _REFERENCE = r"""^[^>]*\sr=["']([A-Z]{1,7})([0-9]{1,10})"""
 
 
-@dataclass(frozen=True)
-class Survey:
-    spoiled: pl.DataFrame  # each such cell's name, row and column, counted from 1
-
-
-def survey_sheets(archive: ZipFile, reading: Reading, only: str | None) -> dict[str, Survey]:
+def survey_sheets(
+    archive: ZipFile, packed: int, reading: Reading, only: str | None
+) -> dict[str, pl.DataFrame]:
+    """By sheet, the `row`, `column` and `cell` of each cell that holds no value but should."""
     book = _parse(archive, "xl/workbook.xml")
     targets = {
         link.get("Id"): posixpath.join("xl", link.get("Target", "")).lstrip("/")
@@ -45,11 +43,16 @@ def survey_sheets(archive: ZipFile, reading: Reading, only: str | None) -> dict[
         names = ", ".join(map(quoted, list(paths)[:20]))
         raise InvalidModel(f"The workbook has no sheet {quoted(only)}. It has {names}.")
     stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
-    return {
-        name: _survey(name, archive.open(path), stale, reading)
-        for name, path in paths.items()
-        if only in (None, name)
-    }
+    text_sizes, size = _shared_text_sizes(archive, reading), 0
+    spoiled = {}
+    for name in paths if only is None else [only]:
+        cells = pl.concat(map(_cells, _elements(archive.open(paths[name]), "c", reading)))
+        size += _BYTES_OF_A_CELL * _area(name, cells) + int(
+            text_sizes.gather(cells["shared"]).sum()
+        )
+        reading.check_unpacked(size, packed, _SHARE_WHEN_LOADED)
+        spoiled[name] = _spoiled(cells, stale)
+    return spoiled
 
 
 def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
@@ -57,48 +60,61 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
         return ElementTree.fromstring(file.read(_PIECE_BYTES))
 
 
-def _survey(name: str, file: IO[bytes], stale: bool, reading: Reading) -> Survey:
-    parts = []
-    for piece in _pieces(file):
-        reading.budget.check()
-        parts.append(_cells(piece))
-    cells = pl.concat(parts)
+def _shared_text_sizes(archive: ZipFile, reading: Reading) -> pl.Series:
+    """The file holds such a text once, and the loader copies it into each cell that uses it."""
+    paths = [path for path in archive.namelist() if path.lower() == "xl/sharedstrings.xml"]
+    pieces = (texts for path in paths for texts in _elements(archive.open(path), "si", reading))
+    sizes = [texts.str.len_bytes().cast(pl.Int64) for texts in pieces]
+    return pl.concat(sizes or [pl.Series(dtype=pl.Int64)])
+
+
+def _area(name: str, cells: pl.DataFrame) -> int:
     rows, columns = cells.select(pl.col("row", "column").max().fill_null(0)).row(0)
     if rows * columns > max(_CELLS_ALWAYS_SPANNED, 3 * len(cells)):
         raise TooLarge(
             f"The sheet {quoted(name)} spans {rows:,} rows and {columns:,} columns, most of them "
             "empty. Delete the stray cells far from the table."
         )
+    return int(rows * columns)
+
+
+def _spoiled(cells: pl.DataFrame, stale: bool) -> pl.DataFrame:
     # Programs that write formulas without calculating them leave 0 as the value of each.
     uncalculated = stale and cells.filter("formula")["zero"].all()
     spoiled = cells.filter(pl.col("spoiled") | (pl.col("formula") & uncalculated))
-    return Survey(spoiled.with_columns(cell=pl.concat_str("letters", "row")))
+    return spoiled.select("row", "column", cell=pl.concat_str("letters", "row"))
 
 
-def _pieces(file: IO[bytes]) -> Iterator[str]:
-    rest = b""
+def _elements(file: IO[bytes], tag: str, reading: Reading) -> Iterator[pl.Series]:
+    """The XML of each element with this tag, some at a time. Of a cell, only if it has content."""
+    empty = "" if tag == "c" else rf"<(?:\w+:)?{tag}\s*/>|"
+    pattern = rf"(?s){empty}<(?:\w+:)?{tag}(?:\s[^>]*[^/])?>.*?</(?:\w+:)?{tag}>"
+    rest = ""
     while chunk := file.read(_PIECE_BYTES):
-        whole, end, rest = (rest + chunk).rpartition(b"c>")
-        rest = rest[-_PIECE_BYTES:]
-        yield (whole + end).decode("latin-1")
-    yield ""
+        reading.budget.check()
+        text = rest + chunk.decode("latin-1")
+        found = pl.Series([text]).str.extract_all(pattern)[0]
+        end = text.rfind(found[-1]) + len(found[-1]) if len(found) else 0
+        rest = text[end:][-_PIECE_BYTES:]
+        yield found
 
 
-def _cells(xml: str) -> pl.DataFrame:
+def _cells(xml: pl.Series) -> pl.DataFrame:
     cell, letters = pl.col("xml"), pl.col("letters")
     formula = cell.str.contains(r"<(?:\w+:)?f[\s>/]")
     has_value = cell.str.contains(r"""<(?:\w+:)?v(?:\s[^>]*)?>[^<]|\st=["'](?:str|inlineStr)["']""")
     cells = (
-        pl.DataFrame({"xml": pl.Series([xml]).str.extract_all(_CELL)[0]})
+        pl.DataFrame({"xml": xml})
         .select(
             cell.str.extract_groups(_REFERENCE)
             .struct.rename_fields(["letters", "row"])
             .struct.unnest(),
             formula=formula,
+            shared=cell.str.extract(r"""(?s)\st=["']s["'].*?v>([0-9]+)<""").cast(pl.Int64),
             zero=cell.str.contains("v>0</", literal=True),
             spoiled=cell.str.contains(r"""^[^>]*\st=["']e["']""") | (formula & ~has_value),
         )
-        .drop_nulls()
+        .drop_nulls("row")
     )
     numbers = {name: _column_number(name) for name in cells["letters"].unique()}
     return cells.with_columns(

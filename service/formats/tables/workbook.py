@@ -15,7 +15,7 @@ from service.formats.reading import Reading
 from service.formats.tables.header import ROWS_SEARCHED, Header, file_options, find_header
 from service.formats.tables.numbers import NumberReader
 from service.formats.tables.raw import Batch, RawTable
-from service.formats.tables.sheets import Survey, survey_sheets
+from service.formats.tables.sheets import survey_sheets
 from service.formats.tables.zipped import open_zip
 from service.uploads import Upload
 from solvers.errors import InvalidModel
@@ -38,7 +38,7 @@ def read_workbook(upload: Upload, reading: Reading, known: Callable[[str], bool]
     options = file_options(upload)
     archive = open_zip(upload, reading, "an xlsx workbook (an old .xls is not read)", _SHARE)
     with _intact():
-        surveys = survey_sheets(archive, reading, options.sheet)
+        surveys = survey_sheets(archive, upload.size, reading, options.sheet)
         book = fastexcel.read_excel(upload.rewound().read())
         sheet = _choose(_load(book, name, known) for name in surveys)
 
@@ -78,14 +78,12 @@ def _choose(sheets: Iterator[_Sheet]) -> _Sheet:
     return tables[0]
 
 
-def _refuse_spoiled(sheet: _Sheet, survey: Survey, wanted: Sequence[int]) -> None:
+def _refuse_spoiled(sheet: _Sheet, cells: pl.DataFrame, wanted: Sequence[int]) -> None:
     """These cells would be read as empty, and an empty reward as 0."""
     columns = [sheet.first_column + place + 1 for place in wanted]
-    spoiled = survey.spoiled.filter(
-        pl.col("column").is_in(columns) & (pl.col("row") > sheet.header.row + 1)
-    )
+    spoiled = cells.filter(pl.col("column").is_in(columns) & (pl.col("row") > sheet.header.row + 1))
     if len(spoiled):
-        row, column, cell = spoiled.select("row", "column", "cell").row(0)
+        row, column, cell = spoiled.row(0)
         name = sheet.header.names[column - sheet.first_column - 1]
         raise InvalidModel(
             f"Row {row}, column {quoted(name)}: cell {cell} holds an error, or a formula that was "
