@@ -17,12 +17,12 @@ Target = Literal["one-step", "frozen", "multi-step", "expected"]
 
 HOLDOUT = 0.2
 TOLERANCE = 1e-5
-MOST_ITERATIONS = 3000
+MOST_ITERATIONS = 1500
 LSPI_ITERATIONS = 25
 # Rows drawn from a model for each of its pairs, within these limits; and from a simulator.
-STEPS_A_PAIR, FEWEST_STEPS, MOST_STEPS, SIMULATOR_STEPS = 1000, 20_000, 2_000_000, 30_000
-# For numeric states and for the classes whose features are local, such as tiles; for the rest.
-LOCAL_RIDGE, KERNEL_RIDGE, LINEAR_RIDGE = 0.1, 0.01, 1e-6
+STEPS_A_PAIR, FEWEST_STEPS, MOST_STEPS, SIMULATOR_STEPS = 1000, 20_000, 2_000_000, 20_000
+# For overlapping tiles, for Gaussians, and for the other bases.
+TILES_RIDGE, KERNEL_RIDGE, LINEAR_RIDGE = 2.0, 0.2, 1e-6
 
 # What a name stands for, where the request does not say otherwise.
 TARGETS: dict[Target, dict[str, Any]] = {
@@ -64,6 +64,9 @@ class Fitted(FitSettings, Learning):
     """Stop here if the values have not settled."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] = TOLERANCE
     """How near their limit the values must be to have settled, as a share of the largest."""
+    clip: bool | None = None
+    """Keep the values in targets within what the rewards could add up to, which stops divergence.
+    By default on, except for a table and for features that you give."""
     holdout: Annotated[float, Field(ge=0, le=0.9)] = HOLDOUT
     """The share of a log's rows on which the policy's value is estimated. 0 skips that."""
 

@@ -24,7 +24,15 @@ _ONLY_ONLINE = (
     "target_update",
     "double",
 )
-_ONLY_BATCH = ("iterations", "max_iterations", "tolerance", "holdout", "ridge", "gradient_steps")
+_ONLY_BATCH = (
+    "iterations",
+    "max_iterations",
+    "tolerance",
+    "holdout",
+    "clip",
+    "ridge",
+    "gradient_steps",
+)
 
 
 def _study(problem: Problem, request: Fitted) -> Study:

@@ -11,7 +11,7 @@ from solvers.approximate.fixed_point import steps_to_shrink
 from solvers.approximate.projection import check_size
 from solvers.approximate.recipe import Recipe
 from solvers.errors import InvalidRequest
-from solvers.functions.features import GIVEN, RADIAL, TILES
+from solvers.functions.features import GIVEN, ONE_HOT, RADIAL, TILES
 from solvers.functions.fitted import Function
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
@@ -53,13 +53,21 @@ def recipe_of(request: Fitted, space: Space, gamma: float, sign: float, rows: in
         initial_value=sign * request.initial_values,
         n_steps=request.n_steps,
         epsilon=request.target_epsilon,
+        clip=_is_flexible(function) if request.clip is None else request.clip,
     )
     return Recipe(fitting, plan, is_lspi)
+
+
+def _is_flexible(function: Function) -> bool:
+    """A table never leaves the possible values, and the user's own features are run as given."""
+    if isinstance(function, Network):
+        return True
+    return function.basis.kind not in (ONE_HOT, GIVEN)
 
 
 def _ridge(function: Function) -> float:
     if isinstance(function, Network) or function.active == 1 or function.basis.kind == GIVEN:
         return 0.0
     if function.basis.kind == TILES:
-        return defaults.LOCAL_RIDGE
+        return defaults.TILES_RIDGE
     return defaults.KERNEL_RIDGE if function.basis.kind == RADIAL else defaults.LINEAR_RIDGE

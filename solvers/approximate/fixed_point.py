@@ -16,8 +16,11 @@ _MOST_NUMBERS_HELD = 1 << 24
 _RESTARTS = 4
 
 
-def solve_affine(update: Update, start: Floats, budget: Budget) -> Floats:
-    """LSTD's solution, without its matrix. It exists even where repeating `update` diverges."""
+def solve_affine(update: Update, start: Floats, budget: Budget, hurried: bool = False) -> Floats:
+    """LSTD's solution, without its matrix. It exists even where repeating `update` diverges.
+
+    A `hurried` caller checks the answer, and can do without it.
+    """
     size = len(start)
     constant = update(np.zeros(size))
     scale = float(np.linalg.norm(constant))
@@ -33,9 +36,9 @@ def solve_affine(update: Update, start: Floats, budget: Budget) -> Floats:
         LinearOperator((size, size), residual, dtype=np.float64),
         constant / scale,
         start / scale,
-        rtol=_PRECISION,
-        restart=max(10, min(_DIRECTIONS, _MOST_NUMBERS_HELD // size)),
-        maxiter=_RESTARTS,
+        rtol=_PRECISION * (100 if hurried else 1),
+        restart=max(10, min(_DIRECTIONS // (3 if hurried else 1), _MOST_NUMBERS_HELD // size)),
+        maxiter=1 if hurried else _RESTARTS,
     )
     return np.asarray(scale * solution, dtype=np.float64)
 

@@ -7,8 +7,10 @@ import numpy as np
 from solvers.approximate.batches import NumericBatch, numeric
 from solvers.approximate.counted import count, labelled
 from solvers.approximate.dataset import Dataset, LabelledStates
-from solvers.approximate.fitted_q import evaluate, reach, refuse_absurd
+from solvers.approximate.fitted_q import reach, refuse_absurd
+from solvers.approximate.fixed_point import repeat, steps_to_shrink
 from solvers.approximate.greedy import greedy_actions
+from solvers.approximate.lspi import lstd_q
 from solvers.approximate.recipe import (
     Recipe,
     affordable_rows,
@@ -17,7 +19,8 @@ from solvers.approximate.recipe import (
     learn_numeric,
     thinned,
 )
-from solvers.arrays import NO_PAIR, Flags, Matrix
+from solvers.approximate.targets import Target, possible_values
+from solvers.arrays import NO_PAIR, Flags, Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.errors import Diverged, InfiniteValue, UndefinedValue
 from solvers.exact.evaluation import policy_values
@@ -26,6 +29,7 @@ from solvers.exact.evaluation import policy_values
 MOST_LEARNED_FROM = 60_000
 MOST_HELD_OUT = 40_000
 _MOST_STATES = 5_000
+_MOST_FITS = 400
 
 
 class Estimate(NamedTuple):
@@ -86,19 +90,36 @@ def _numeric(
     judging = thinned(judging, affordable_rows(judging, recipe.fitting))
     batch = NumericBatch(judging, None, recipe.fitting, rng, budget)
     picks = greedy_actions(policy, numeric(judging).after)
-    weights = evaluate(batch, picks, 0.0, batch.initial_weights, budget)
+    weights = _evaluated(batch, Target(limits=recipe.plan.target(batch).limits), picks, budget)
     refuse_absurd(batch.picked(weights, picks), reach(batch))
     judge = batch.regression.fitted(weights)
 
     def worth(states: Matrix) -> tuple[float, float]:
         states = states[:: 1 + len(states) // _MOST_STATES]
-        values = judge.values(states, greedy_actions(policy, states))
+        values = judge.values(states, greedy_actions(policy, states)).clip(
+            *possible_values(dataset)
+        )
         known = ~np.isnan(values)
         return float(values[known].mean()) if known.any() else np.nan, float(known.mean())
 
     value, support = worth(numeric(judging).before)
     start_value, _ = worth(numeric(dataset).before[_begins(dataset)])
     return Estimate(value, start_value, len(judging), support)
+
+
+def _evaluated(batch: NumericBatch, target: Target, picks: Indices, budget: Budget) -> Floats:
+    def fit(weights: Floats) -> Floats:
+        budget.check()
+        return batch.fit(batch.targets(target.clipped(batch.picked(weights, picks))), weights)
+
+    gamma, weights = batch.dataset.discount, batch.initial_weights
+    if batch.is_linear:
+        # A solve is exact and quick, unless its answer needs clipping.
+        solved = lstd_q(batch, Target(), picks, weights, budget)
+        values = batch.picked(solved, picks)
+        if np.array_equal(values, target.clipped(values.copy())):
+            return solved
+    return repeat(fit, weights, steps_to_shrink(gamma, 0.02, _MOST_FITS))
 
 
 def _some(dataset: Dataset, flags: Flags, most: int) -> Dataset:

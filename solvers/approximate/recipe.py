@@ -8,9 +8,10 @@ import numpy as np
 from solvers.approximate.batches import Batch, LabelledBatch, NumericBatch, numeric
 from solvers.approximate.counted import Counted, count
 from solvers.approximate.dataset import Dataset
-from solvers.approximate.fitted_q import Outcome, Plan, fitted_q_iteration, lspi
+from solvers.approximate.fitted_q import Outcome, Plan, fitted_q_iteration
 from solvers.approximate.grading import Stop
 from solvers.approximate.greedy import Greedy
+from solvers.approximate.lspi import lspi
 from solvers.approximate.projection import is_table
 from solvers.approximate.regression import Fitting
 from solvers.arrays import NO_PAIR, Choices, Flags, Floats, Integers
