@@ -10,10 +10,11 @@ import numpy as np
 
 from solvers.arrays import Choices, Floats
 from solvers.budget import Budget
-from solvers.exact.backups import BackUp
-from solvers.exact.certificate import ROUNDOFF
+from solvers.exact.acyclic import acyclic_values, looks_acyclic
+from solvers.exact.backups import BackUp, fastest_backup
+from solvers.exact.certificate import ROUNDOFF, Certifier
 from solvers.exact.chains import ChainSweeps, Restriction
-from solvers.exact.gauss_seidel import GaussSeidel, sweep_order
+from solvers.exact.gauss_seidel import GaussSeidel
 from solvers.exact.linear import ChainSolver
 from solvers.exact.operators import Backup
 from solvers.model import Dynamics
@@ -32,30 +33,39 @@ LAYOUT_COST = 16
 class Accelerator:
     """Evaluates each greedy policy by sweeps and, once those prove slow, by linear solves."""
 
-    def __init__(self, dynamics: Dynamics, gamma: float, back_up: BackUp, budget: Budget) -> None:
+    def __init__(self, dynamics: Dynamics, certifier: Certifier, budget: Budget) -> None:
+        gamma = certifier.gamma
         self.method = "value-iteration"  # the name of what it did last
         self._dynamics, self._gamma, self._budget = dynamics, gamma, budget
         self._restriction = Restriction(dynamics)
+        self.back_up = fastest_backup(dynamics, certifier, self._restriction)
         self._sweeping = _Sweeping(dynamics, gamma, budget)
-        self._spreading = _Spreading(dynamics, gamma, back_up, budget)
+        self._spreading = _Spreading(dynamics, gamma, self.back_up, budget)
         self._policy: Choices | None = None  # the last one evaluated
-        self._slow = False
+        self._slow = self._searched = False
         self._level = 0
 
     def advance(self, values: Floats, step: Backup, goal: float) -> Floats:
         """`step` is the backup of `values`, and `goal` the span of Tv - v that ends the solve."""
+        self._slow = self._slow or self._sweeping.is_slow(step.span, goal)
+        if (swept := self._in_one_sweep()) is not None:
+            self.method = "value-iteration"
+            return swept
         if not self._slow:
-            self._slow = self._sweeping.is_slow(step.span, goal)
-            if not self._slow:
-                self.method = "modified-policy-iteration"
-                chain, changed = self._adopt(step.policy)
-                return self._sweeping.evaluate(chain, step, _enough(step, changed, goal), changed)
-            if self._spreading.needs_one_sweep():
-                self.method = "value-iteration"
-                return self._spreading.gauss_seidel.improve(step.values, 1)
+            self.method = "modified-policy-iteration"
+            chain, changed = self._adopt(step.policy)
+            return self._sweeping.evaluate(chain, step, _enough(step, changed, goal), changed)
         self.method = "policy-iteration"
         values, step = self._spreading.improve(values, step, self._policy)
         return values if step.span <= goal else self._solve(values, step, goal)
+
+    def _in_one_sweep(self) -> Floats | None:
+        """The search for cycles costs several backups, so it waits for a reason."""
+        first = self._policy is None
+        if self._searched or not (self._slow or (first and looks_acyclic(self._dynamics))):
+            return None
+        self._searched = True
+        return acyclic_values(self._dynamics, self._gamma)
 
     def _adopt(self, policy: Choices) -> tuple[Dynamics, float]:
         """Its chain, and the share of choices that changed."""
@@ -120,12 +130,8 @@ class _Spreading:
         self._failures = 0
 
     @cached_property
-    def gauss_seidel(self) -> GaussSeidel:
+    def _gauss_seidel(self) -> GaussSeidel:
         return GaussSeidel(self._dynamics, self._gamma, self._budget)
-
-    def needs_one_sweep(self) -> bool:
-        affordable = len(self._dynamics.reward) < SOLVER_COST * len(self._dynamics.pair_start)
-        return affordable and sweep_order(self._dynamics).acyclic
 
     def improve(self, values: Floats, step: Backup, held: Choices | None) -> tuple[Floats, Backup]:
         """The swept values and their backup, if that moves the policy further than `step` does.
@@ -135,7 +141,7 @@ class _Spreading:
         most, plain = self.credit // _size(self._dynamics), _changes(held, step.policy)
         if most < 4 or not plain:
             return values, step
-        swept = self.gauss_seidel.improve(step.values, most)
+        swept = self._gauss_seidel.improve(step.values, most)
         swept_step = self._back_up(swept)
         if _changes(held, swept_step.policy) >= plain or swept_step.span < FORCING * step.span:
             self.credit = self._failures = 0

@@ -8,6 +8,7 @@ import numpy as np
 from solvers.arrays import NO_PAIR, Choices, Floats
 from solvers.compiled import kernel
 from solvers.exact.certificate import Certifier
+from solvers.exact.chains import Restriction
 from solvers.exact.operators import (
     Backup,
     Extremes,
@@ -28,7 +29,7 @@ WORTH_PREPARING = 20_000  # rows
 WORTH_SCREENING = 8  # rows a pair
 
 
-def fastest_backup(dynamics: Dynamics, certifier: Certifier) -> BackUp:
+def fastest_backup(dynamics: Dynamics, certifier: Certifier, restriction: Restriction) -> BackUp:
     gamma, pairs, rows = certifier.gamma, len(dynamics.reward), len(dynamics.next_state)
     if rows >= WORTH_PREPARING and pairs >= len(dynamics.pair_start):
         if rows == pairs:
@@ -37,7 +38,7 @@ def fastest_backup(dynamics: Dynamics, certifier: Certifier) -> BackUp:
         if shared := find_shared(dynamics):
             return partial(shared_backup, dynamics, gamma, shared)
         if rows >= WORTH_SCREENING * pairs:
-            return Screening(dynamics, certifier).backup
+            return Screening(dynamics, certifier, restriction).backup
     return partial(backup, dynamics, gamma)
 
 
@@ -48,8 +49,8 @@ class Screening:
     up, so a pair's Q-value is at most its `_ceiling` plus the drift.
     """
 
-    def __init__(self, dynamics: Dynamics, certifier: Certifier) -> None:
-        self._dynamics, self._certifier = dynamics, certifier
+    def __init__(self, dynamics: Dynamics, certifier: Certifier, restriction: Restriction) -> None:
+        self._dynamics, self._certifier, self._restriction = dynamics, certifier, restriction
         self._ceiling, self._drift = dynamics.reward.copy(), 0.0
         self._values = np.zeros(len(dynamics.pair_start) - 1)
         work = partial(_best_rewards, dynamics, self._values)
@@ -61,7 +62,8 @@ class Screening:
         if change.any():
             size = self._last.magnitude + float(np.abs(change).max()) + abs(self._drift)
             self._drift += gamma * float(change.max()) + 4 * self._certifier.noise(size)
-            state = self._ceiling, self._drift, self._last.policy
+            held = backup(self._restriction.to(self._last.policy), gamma, values).values
+            state = self._ceiling, self._drift, self._last.policy, held
             work = partial(_screened_backup, dynamics, gamma, *state, values)
             self._values, self._last = values, backup_by(work, state_blocks(dynamics))
         return self._last
@@ -88,25 +90,27 @@ def _screened_backup(
     ceiling: Floats,
     drift: float,
     incumbent: Choices,
+    held: Floats,
     values: Floats,
     improved: Floats,
     policy: Choices,
     first: int,
     last: int,
 ) -> Extremes:
+    """`held` has the Q-value of each state's `incumbent` pair, which the others must reach."""
     for state in range(first, last):
-        prefetch_rows(dynamics, max(incumbent[min(state + STATES_AHEAD, last - 1)], 0))
-        best, choice = 0.0, as_int(incumbent[state])
-        if choice != NO_PAIR:
-            best = dynamics.reward[choice] + gamma * expectation(dynamics, values, choice)
-            ceiling[choice] = best - drift
-        for pair in range(
-            as_int(dynamics.pair_start[state]), as_int(dynamics.pair_start[state + 1])
-        ):
-            if pair != incumbent[state] and not ceiling[pair] + drift < best:
+        ahead = min(state + STATES_AHEAD // 2, last - 1)
+        for pair in range(dynamics.pair_start[ahead], dynamics.pair_start[ahead + 1]):
+            if pair != incumbent[ahead] and ceiling[pair] + drift >= held[ahead]:
+                prefetch_rows(dynamics, pair)
+        best, choice = held[state], as_int(incumbent[state])
+        for pair in range(dynamics.pair_start[state], dynamics.pair_start[state + 1]):
+            if pair == incumbent[state]:
+                ceiling[pair] = held[state] - drift
+            elif not ceiling[pair] + drift < best:
                 q = dynamics.reward[pair] + gamma * expectation(dynamics, values, pair)
                 ceiling[pair] = q - drift
                 if q > best or (q == best and pair < choice):
-                    best, choice = q, pair
+                    best, choice = q, as_int(pair)
         improved[state], policy[state] = best, choice
     return extremes(values, improved, first, last)

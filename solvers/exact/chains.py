@@ -4,10 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from solvers.arrays import NO_PAIR, Choices, Floats, Indices
+from solvers.arrays import NO_PAIR, Choices, Floats, Indices, Integers
 from solvers.budget import Budget
 from solvers.compiled import kernel
-from solvers.exact.operators import Extremes, extremes, over_blocks, row_count, state_blocks
+from solvers.exact.operators import (
+    Extremes,
+    extremes,
+    over_blocks,
+    row_count,
+    state_blocks,
+    thread_count,
+)
 from solvers.exact.prefetch import STATES_AHEAD, prefetch_rows
 from solvers.model import Dynamics
 from solvers.parallel import in_parallel
@@ -26,15 +33,16 @@ class Restriction:
         self._last: tuple[Choices, Dynamics] | None = None
 
     def to(self, policy: Choices) -> Dynamics:
-        if self._last is not None and _same_lengths(self._dynamics, self._last[0], policy):
+        """Copies only the rows of the states whose choice changed, if they fit in place."""
+        if self._last is not None:
             held, chain = self._last
-        else:
-            held, chain = np.full_like(policy, NO_PAIR), self._allocate(policy)
-        in_parallel(
-            lambda block: _copy_rows(self._dynamics, policy, held, chain, *block),
-            state_blocks(chain),
-        )
-        self._last = held, chain
+            states = np.flatnonzero(policy != held)
+        if self._last is None or not _same_lengths(self._dynamics, held, policy, states):
+            chain, states = self._allocate(policy), np.flatnonzero(policy != NO_PAIR)
+        rows = len(chain.next_state) * len(states) // len(policy)
+        parts = np.array_split(states, count) if (count := thread_count(rows)) > 1 else [states]
+        in_parallel(partial(_copy_rows, self._dynamics, policy, chain), parts)
+        self._last = policy.copy(), chain
         return chain
 
     def _allocate(self, policy: Choices) -> Dynamics:
@@ -107,9 +115,9 @@ def _sweep_chain(
 
 
 @kernel()
-def _same_lengths(dynamics: Dynamics, held: Choices, policy: Choices) -> bool:
-    for state, pair in enumerate(policy):
-        if pair != held[state] and row_count(dynamics, pair) != row_count(dynamics, held[state]):
+def _same_lengths(dynamics: Dynamics, held: Choices, policy: Choices, states: Integers) -> bool:
+    for state in states:
+        if row_count(dynamics, policy[state]) != row_count(dynamics, held[state]):
             return False
     return True
 
@@ -127,17 +135,12 @@ def _fill_offsets(
 
 
 @kernel()
-def _copy_rows(
-    dynamics: Dynamics, policy: Choices, held: Choices, chain: Dynamics, first: int, last: int
-) -> None:
-    for state in range(first, last):
-        ahead = min(state + STATES_AHEAD, last - 1)
-        if policy[ahead] != held[ahead]:
-            prefetch_rows(dynamics, policy[ahead])
+def _copy_rows(dynamics: Dynamics, policy: Choices, chain: Dynamics, states: Integers) -> None:
+    for index, state in enumerate(states):
+        prefetch_rows(dynamics, policy[states[min(index + STATES_AHEAD, len(states) - 1)]])
         pair, slot = policy[state], chain.pair_start[state]
-        if pair != held[state]:
-            held[state], chain.reward[slot] = pair, dynamics.reward[pair]
-            shift = np.uint64(dynamics.row_start[pair]) - np.uint64(chain.row_start[slot])
-            for row in range(chain.row_start[slot], chain.row_start[slot + 1]):
-                chain.next_state[row] = dynamics.next_state[np.uint64(row) + shift]
-                chain.probability[row] = dynamics.probability[np.uint64(row) + shift]
+        chain.reward[slot], source = dynamics.reward[pair], np.uint64(dynamics.row_start[pair])
+        for row in range(chain.row_start[slot], chain.row_start[slot + 1]):
+            chain.next_state[row] = dynamics.next_state[source]
+            chain.probability[row] = dynamics.probability[source]
+            source += np.uint64(1)

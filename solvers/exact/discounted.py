@@ -10,7 +10,7 @@ from solvers.exact.advantages import refine
 from solvers.exact.certificate import Certifier, beyond_float64, reward_error, tolerance_for
 from solvers.exact.chains import restrict
 from solvers.exact.operators import backup
-from solvers.exact.search import Search, overflow
+from solvers.exact.search import Search
 from solvers.exact.solution import Options, Solution
 from solvers.model import Dynamics, Model
 
@@ -37,18 +37,16 @@ def _solve(
     certifier, most = Certifier.of(model, gamma, chain), options.max_iterations
     target = tolerance_for(options.tolerance, model, 0.0, 0.0)
     search = Search(chain or model.dynamics, certifier, target, budget)
-    with np.errstate(over="ignore", invalid="ignore"):
-        solution = search.run(_starting_values(search, model, options), most, options.trace, lead)
-        if solution.converged or solution.iterations == most:
-            return solution
-        rounding = reward_error(model) if chain is None else certifier.reward_error
-        solution = refine(search, solution, rounding, most)
-    if solution.error_bound is None:
-        raise overflow()
-    largest = float(np.abs(solution.values).max()) - solution.error_bound
-    tolerance = tolerance_for(options.tolerance, model, largest, solution.error_bound)
-    if solution.error_bound > tolerance and most is None:
-        raise beyond_float64(tolerance, solution.error_bound)
+    solution = search.run(_starting_values(search, model, options), most, options.trace, lead)
+    if solution.converged or solution.iterations == most:
+        return solution
+    rounding = reward_error(model) if chain is None else certifier.reward_error
+    solution = refine(search, solution, rounding, most)
+    bound = solution.error_bound or 0.0
+    largest = float(np.abs(solution.values).max()) - bound
+    tolerance = tolerance_for(options.tolerance, model, largest, bound)
+    if bound > tolerance and most is None:
+        raise beyond_float64(tolerance, bound)
     return replace(solution, tolerance=tolerance)
 
 

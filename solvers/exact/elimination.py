@@ -117,6 +117,9 @@ def _eliminate_rows(
         ):
             return i
         lower.start[i + 1], upper.start[i + 1] = lower.start[i], upper.start[i]
+        if is_alone(system.begins, i):
+            scratch.tally[_WORK] += 2 * length + 2
+            continue
         least = effort.threshold * _weight_within(system, i) / max(length, 1)
         # Early rows may borrow from later ones, but cannot use up their share.
         allowed = effort.work * (start[i + 1] + start[size] / 8)
@@ -125,6 +128,17 @@ def _eliminate_rows(
         scratch.tally[_CURTAILED] |= lost > 0
         scratch.tally[_WORK] += 4 + 2 * (length + afters)
     return size
+
+
+@inlined()
+def is_alone(begins: Indices, i: int) -> bool:
+    """Whether row `i` is a whole component. Such a row is its own factor, so none is stored."""
+    return bool(begins[i] == i and ends_component(begins, i))
+
+
+@inlined()
+def ends_component(begins: Indices, i: int) -> bool:
+    return bool(i + 1 == len(begins) or begins[i + 1] > i)
 
 
 @inlined()

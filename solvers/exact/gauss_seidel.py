@@ -1,15 +1,12 @@
 """In-place sweeps in an order that carries a better choice across the model in one pass."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from solvers.arrays import NO_PAIR, Choices, Floats, Indices
+from solvers.arrays import NO_PAIR, Choices, Floats
 from solvers.budget import Budget
 from solvers.compiled import kernel
 from solvers.exact.operators import best_pair, state_blocks
-from solvers.exact.ordering import rearrange, successors_first, unordered
-from solvers.exact.structure import once_per_transitions
+from solvers.exact.ordering import rearrange, sweep_order, unordered
 from solvers.model import Dynamics
 from solvers.parallel import in_parallel
 
@@ -19,26 +16,15 @@ MOST_BLOCKS = 4
 FAVOUR = 4
 
 
-class SweepOrder(NamedTuple):
-    states: Indices
-    acyclic: bool  # but for self-loops
-
-
-@once_per_transitions
-def sweep_order(dynamics: Dynamics) -> SweepOrder:
-    components = successors_first(dynamics)
-    return SweepOrder(components.order, len(components.start) > len(components.order))
-
-
 class GaussSeidel:
     """Holds a copy of the dynamics in its order. At gamma 1, no pair may be a pure self-loop."""
 
     def __init__(self, dynamics: Dynamics, gamma: float, budget: Budget) -> None:
-        self._order, acyclic = sweep_order(dynamics)
+        self._order = sweep_order(dynamics).states
         self._dynamics = rearrange(dynamics, gamma, self._order).dynamics
         self._budget = budget
         self._policy = np.full(len(self._order), NO_PAIR, np.int32)
-        self._blocks = state_blocks(self._dynamics, most=1 if acyclic else MOST_BLOCKS)
+        self._blocks = state_blocks(self._dynamics, most=MOST_BLOCKS)
         self._gains = [np.inf, np.inf]  # of the latest sweep forwards, and backwards
         self._backwards, self._streak = True, FAVOUR
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from solvers.arrays import Floats, Indices, Matrix
 from solvers.compiled import inlined, kernel
-from solvers.exact.elimination import Factors, Rows
+from solvers.exact.elimination import Factors, Rows, ends_component, is_alone
 from solvers.exact.operators import as_int
 
 _NOISE = np.random.default_rng(0).uniform(0, 0.01, 1021)
@@ -107,8 +107,11 @@ def _substitute(matrix: Factored, b: Floats, x: Floats) -> None:
         _substitute_transposed(matrix, b, x)
         return
     for i in range(size):
+        if is_alone(begins, i):
+            x[i] = b[i] + _gather(matrix.weights, i, x)
+            continue
         x[i] = factors.gain[i] * b[i] + _gather(factors.lower, i, x)
-        if i + 1 == size or begins[i + 1] > i:
+        if ends_component(begins, i):
             for k in range(i - 1, as_int(begins[i]) - 1, -1):
                 x[np.uint64(k)] += _gather(factors.upper, k, x)
 
@@ -120,7 +123,10 @@ def _substitute_transposed(matrix: Factored, b: Floats, x: Floats) -> None:
     for i in range(size):
         x[i] = b[i]
     for i in range(size - 1, -1, -1):
-        if i + 1 == size or begins[i + 1] > i:
+        if is_alone(begins, i):
+            _scatter(matrix.weights, i, x[i], x)
+            continue
+        if ends_component(begins, i):
             for k in range(as_int(begins[i]), i):
                 _scatter(factors.upper, k, x[k], x)
         _scatter(factors.lower, i, x[i], x)

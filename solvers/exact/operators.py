@@ -77,14 +77,18 @@ def sweep_in_place(dynamics: Dynamics, gamma: float, values: Floats, policy: Cho
     return change
 
 
+def thread_count(rows: int) -> int:
+    return max(1, min(CORES, rows // ROWS_PER_THREAD))
+
+
 def state_blocks(dynamics: Dynamics, reads: int | None = None, most: int = CORES) -> Blocks:
     """Ranges of states with about equal numbers of rows: one for each core that is worth using.
 
     `reads` is the size of the work, where it does not read every row.
     """
     size, rows = len(dynamics.pair_start) - 1, len(dynamics.next_state)
-    count = min(CORES, most, (reads or rows) // ROWS_PER_THREAD)
-    if count < 2:
+    count = min(most, thread_count(reads or rows))
+    if count == 1:
         return [(0, size)]
     cut_rows = (np.arange(1, count) * rows // count).astype(np.uint32)
     cut_pairs = dynamics.row_start.searchsorted(cut_rows).astype(np.uint32)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.arrays import Floats, Indices
-from solvers.compiled import inlined, kernel
+from solvers.compiled import kernel
 from solvers.exact.graph import Components, strong_components
-from solvers.exact.prefetch import STATES_AHEAD, prefetch
+from solvers.exact.prefetch import prefetch_states
+from solvers.exact.structure import once_per_transitions
 from solvers.model import Dynamics
 
 
@@ -20,6 +21,17 @@ class Rearranged(NamedTuple):
 
     dynamics: Dynamics
     leaving: Floats  # by pair
+
+
+class SweepOrder(NamedTuple):
+    states: Indices
+    acyclic: bool  # but for self-loops
+
+
+@once_per_transitions
+def sweep_order(dynamics: Dynamics) -> SweepOrder:
+    components = successors_first(dynamics)
+    return SweepOrder(components.order, len(components.start) > len(components.order))
 
 
 def successors_first(dynamics: Dynamics) -> Components:
@@ -85,7 +97,7 @@ def _rearrange(
         place[state] = index
     pairs = rows = copy.pair_start[0] = copy.row_start[0] = 0
     for index, state in enumerate(order):
-        _prefetch_states(dynamics, order, index)
+        prefetch_states(dynamics, order, index)
         for pair in range(dynamics.pair_start[state], dynamics.pair_start[state + 1]):
             leaves = 1 - gamma
             for row in range(dynamics.row_start[pair], dynamics.row_start[pair + 1]):
@@ -101,17 +113,3 @@ def _rearrange(
             copy.row_start[pairs] = rows
         copy.pair_start[index + 1] = pairs
     return rows
-
-
-@inlined()
-def _prefetch_states(dynamics: Dynamics, order: Indices, index: int) -> None:
-    """Each look-up needs the one before, so they are asked for at three distances."""
-    if index + 3 * STATES_AHEAD < len(order):
-        prefetch(dynamics.pair_start, order[index + 3 * STATES_AHEAD])
-        pair = dynamics.pair_start[order[index + 2 * STATES_AHEAD]]
-        prefetch(dynamics.row_start, pair)
-        prefetch(dynamics.reward, pair)
-        row = dynamics.row_start[dynamics.pair_start[order[index + STATES_AHEAD]]]
-        for offset in (0, 8, 16):
-            prefetch(dynamics.probability, row + offset)
-            prefetch(dynamics.next_state, row + offset)

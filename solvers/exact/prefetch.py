@@ -1,12 +1,14 @@
-"""Asking memory for a pair's rows ahead of their use. The processor cannot foresee a policy."""
+"""Asking memory for rows ahead of their use: the processor cannot foresee a policy or an order."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from solvers.arrays import Indices
 from solvers.compiled import inlined
 from solvers.model import Dynamics
 
@@ -15,11 +17,25 @@ STATES_AHEAD = 8
 
 @inlined()
 def prefetch_rows(dynamics: Dynamics, pair: int) -> None:
-    """Fetch the first few cache lines. Longer pairs stream by themselves, as do short ones."""
-    first = dynamics.row_start[pair]
-    for row in range(first, min(dynamics.row_start[pair + 1] + 7, first + 32), 8):
-        prefetch(dynamics.probability, row)
-        prefetch(dynamics.next_state, row)
+    """Fetch the first few cache lines. The rest of a longer pair streams by itself."""
+    first, last = np.int64(dynamics.row_start[pair]), np.int64(dynamics.row_start[pair + 1])
+    for row in (first, min(first + 8, last), min(first + 16, last), last - 1):
+        _prefetch(dynamics.probability, row)
+        _prefetch(dynamics.next_state, row)
+
+
+@inlined()
+def prefetch_states(dynamics: Dynamics, order: Indices, index: int) -> None:
+    """Each look-up needs the one before, so they are asked for at three distances."""
+    if index + 3 * STATES_AHEAD < len(order):
+        _prefetch(dynamics.pair_start, order[index + 3 * STATES_AHEAD])
+        pair = dynamics.pair_start[order[index + 2 * STATES_AHEAD]]
+        _prefetch(dynamics.row_start, pair)
+        _prefetch(dynamics.reward, pair)
+        row = dynamics.row_start[dynamics.pair_start[order[index + STATES_AHEAD]]]
+        for offset in (0, 8, 16):
+            _prefetch(dynamics.probability, row + offset)
+            _prefetch(dynamics.next_state, row + offset)
 
 
 def _typed_prefetch(_typing: Any, array: Any, index: Any) -> Any:
@@ -35,4 +51,4 @@ def _typed_prefetch(_typing: Any, array: Any, index: Any) -> Any:
 
 
 # A hint never faults, so its index may lie past the end.
-prefetch = intrinsic(_typed_prefetch)
+_prefetch = intrinsic(_typed_prefetch)

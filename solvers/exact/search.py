@@ -11,7 +11,6 @@ from solvers.budget import Budget
 from solvers.errors import NotConverged
 from solvers.exact import small
 from solvers.exact.acceleration import Accelerator
-from solvers.exact.backups import fastest_backup
 from solvers.exact.certificate import Certificate, Certifier
 from solvers.exact.operators import Backup
 from solvers.exact.solution import Solution, Trace
@@ -19,10 +18,6 @@ from solvers.model import Dynamics
 
 # The iterations that may pass without progress, where rounding can explain it.
 PATIENCE = 12
-
-
-def overflow() -> NotConverged:
-    return NotConverged("The values are too large for float64. Divide all rewards by a constant.")
 
 
 @dataclass(frozen=True)
@@ -40,8 +35,7 @@ class Search:
         The first `lead` iterations are plain sweeps.
         """
         dynamics, gamma = self.dynamics, self.certifier.gamma
-        back_up, watch = fastest_backup(dynamics, self.certifier), _Watch(self)
-        accelerator = Accelerator(dynamics, gamma, back_up, self.budget)
+        accelerator, watch = Accelerator(dynamics, self.certifier, self.budget), _Watch(self)
         values = np.zeros(len(dynamics.pair_start) - 1) if start is None else start
         trace, iterations = Trace() if traced else None, 0
         at_once = small.is_small(dynamics) and not traced
@@ -51,17 +45,17 @@ class Search:
                 room = small.MOST_SWEEPS if most is None else most - iterations - 1
                 iterations += small.settle(dynamics, gamma, values, lead, room)
                 at_once, accelerator.method = False, "policy-iteration"
-            step, iterations = back_up(values), iterations + 1
+            step, iterations = accelerator.back_up(values), iterations + 1
             proven = self._prove(step)
             if trace is not None:
-                trace.record(step.change, _known(proven.bound), proven.values(), step.policy)
+                trace.record(step.change, proven.bound, proven.values(), step.policy)
             if proven.bound <= self.target or iterations == most or watch.stalls(step):
                 return Solution(
                     method=accelerator.method,
                     values=proven.values(),
                     policy=step.policy,
-                    error_bound=_known(proven.bound),
-                    policy_loss_bound=_known(proven.certificate.policy_loss_bound),
+                    error_bound=proven.bound,
+                    policy_loss_bound=proven.certificate.policy_loss_bound,
                     tolerance=self.target,
                     iterations=iterations,
                     trace=trace,
@@ -70,9 +64,9 @@ class Search:
             values = step.values if plain else accelerator.advance(values, step, self._goal(proven))
 
     def _prove(self, step: Backup) -> "_Proven":
-        if not math.isfinite(step.magnitude):
-            raise overflow()
         certificate = self.certifier.certify(step)
+        if not math.isfinite(certificate.policy_loss_bound):
+            raise NotConverged("The values are too large for float64. Scale the rewards down.")
         # Left unshifted where that costs little, a value of 0 stays exactly 0.
         shifts = certificate.backup_bound > 2 * certificate.error_bound
         bound = certificate.error_bound if shifts else certificate.backup_bound
@@ -118,7 +112,3 @@ class _Watch:
         """The share of the digits that are won."""
         first, best, last = math.log(self._first), math.log(self._best), math.log(end)
         return (first - best) / (first - last) if last < best < first else 0.0
-
-
-def _known(bound: float) -> float | None:
-    return bound if math.isfinite(bound) else None

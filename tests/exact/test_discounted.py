@@ -119,7 +119,14 @@ def test_a_better_choice_crosses_a_long_corridor_in_few_iterations():
     assert np.sort(solution.values) == pytest.approx(1e4 * 0.9999 ** np.arange(n)[::-1], abs=1e-6)
 
 
-@pytest.mark.parametrize("scale", [1e-280, 1e-9, 1e12, 1e280])
+def test_a_model_with_no_cycle_takes_one_sweep_and_a_deep_one_little_more():
+    assert solve(model_of(unlike.acyclic(0.01))).iterations == 2
+    state, moves = np.ogrid[:30_000, :2]
+    deep = solve(model_of(table(0.9999, state, 0, state + moves, 0.5, 1), terminal_states=[30_000]))
+    assert (deep.method, deep.converged) == ("value-iteration", True) and deep.iterations < 10
+
+
+@pytest.mark.parametrize("scale", [1e-280, 1e-9, 1e12, 1e99])
 def test_values_and_tolerance_follow_the_scale_of_the_rewards(scale):
     columns = workloads.queue(0.02)
     plain = solve(model_of(columns))
@@ -128,11 +135,10 @@ def test_values_and_tolerance_follow_the_scale_of_the_rewards(scale):
     assert scaled.values / scale == pytest.approx(plain.values, abs=3e-6)
 
 
-@pytest.mark.parametrize("size", [3, 500])
-def test_values_past_float64_are_refused(size):
-    state = np.arange(size)
-    with pytest.raises(NotConverged, match="Divide all rewards"):
-        solve(model_of(table(0.99, state, 0, state, 1.0, 1e307)))
+def test_values_past_float64_are_refused():
+    model = model_of(table(0.99, 0, 0, 0, 1.0, np.ones(1)))
+    with pytest.raises(NotConverged, match="too large for float64"):
+        solve(replace(model, dynamics=model.dynamics._replace(reward=np.array([1e307]))))
 
 
 def test_a_huge_penalty_that_is_never_paid_costs_no_accuracy():

@@ -64,7 +64,7 @@ def test_blocks_on_threads_give_the_same_backup_to_solves_at_once(monkeypatch):
 )
 def test_every_shortcut_gives_the_plain_backup(family, scale):
     model = model_of(family(scale), terminal_states=[1, 5])
-    back_up = fastest_backup(model.dynamics, Certifier.of(model, 0.9))
+    back_up = fastest_backup(model.dynamics, Certifier.of(model, 0.9), Restriction(model.dynamics))
     values = np.zeros(model.layout.size)
     for size in [0, 1, 0.1, 1e-3, 1e6, 1e-9, 0, 1]:
         values = backup(model.dynamics, 0.9, values).values + size * random_values(model)
@@ -74,7 +74,7 @@ def test_every_shortcut_gives_the_plain_backup(family, scale):
 def test_screening_keeps_the_first_of_tied_pairs():
     state, action = np.ogrid[:3, :2]
     model = model_of(workloads.table(0.5, state, action, action, 1.0, 0.0))
-    screening = Screening(model.dynamics, Certifier.of(model, 0.5))
+    screening = Screening(model.dynamics, Certifier.of(model, 0.5), Restriction(model.dynamics))
     assert screening.backup(np.array([0.0, 1.0, 0.0])).policy.tolist() == [1, 3, 5]
     assert screening.backup(np.array([1.0, 1.0, 0.0])).policy.tolist() == [0, 2, 4]
 
