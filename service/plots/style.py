@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
-from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+from matplotlib.transforms import BboxTransformTo, ScaledTranslation, blended_transform_factory
 
 from service.plots.text import label_text, number_text
 from solvers.arrays import Floats
@@ -115,7 +115,8 @@ def name_ticks(axis: Axis, names: Labels, most: int, longest: int = 14) -> None:
 def colour_bar(axes: Axes, image: AxesImage, below: bool = False) -> Axis:
     """A bar as long as the side of the image that it lies along. Returns the axis of its ticks."""
     # Across the bar the unit is the inch, so that its thickness is the same on any plot.
-    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1 - below, 0, axes.transAxes)
+    corner = BboxTransformTo(axes.bbox)
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1 - below, 0, corner)
     if below:
         place = blended_transform_factory(axes.transAxes, inches)
         room = axes.inset_axes((0, -0.42, 1, 0.1), transform=place)
