@@ -23,6 +23,8 @@ FILE_TYPES = {
 }
 # Small enough to stay in the processor's cache from its checksum to the socket.
 BLOCK_BYTES = 2**19
+SAMPLE_ROWS = 10_000
+LONGEST_RUN = 128
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -40,7 +42,11 @@ def json_body(document: Mapping[str, Any]) -> Body:
 
 
 def npz_body(arrays: Arrays, fields: Mapping[str, Any]) -> Body:
-    members = arrays | {"request": np.array(_json_text(fields).encode())}
+    members = {"request": np.array(_json_text(fields).encode())}
+    is_table = arrays.keys() != {"P", "R"}
+    for name, array in arrays.items():
+        is_column = is_table and not name.endswith(".labels")
+        members |= _as_runs(name, array) if is_column else {name: array}
     types = {name: _narrowest(array) for name, array in members.items()}
     return Body({"Content-Type": NPZ}, lambda: _npz_blocks(members, types))
 
@@ -78,6 +84,20 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     return [_plain(item) for item in value] if isinstance(value, Iterable) else value
+
+
+def _as_runs(name: str, column: NDArray[Any]) -> Arrays:
+    """In a sorted table most columns repeat: each run then goes once, with its length."""
+    if column.ndim != 1 or len(column) < SAMPLE_ROWS:
+        return {name: column}
+    for part in (column[:SAMPLE_ROWS], column):
+        changes = part[1:] != part[:-1]
+        if np.count_nonzero(changes) > len(part) // 4:
+            return {name: column}
+    # Short enough runs that the service does not take the body for an archive bomb.
+    changes[LONGEST_RUN - 1 :: LONGEST_RUN] = True
+    starts = np.append(0, changes.nonzero()[0] + 1)
+    return {name: column[starts], f"{name}.repeats": np.diff(starts, append=len(column))}
 
 
 def _narrowest(array: NDArray[Any]) -> np.dtype[Any]:

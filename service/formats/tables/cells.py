@@ -60,6 +60,8 @@ def joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
     """Concatenate, and free each part once it is copied."""
     if len(parts) == 1:
         return parts.pop()
+    if (base := _sliced_from(parts)) is not None:
+        return base
     whole = np.empty(sum(map(len, parts)), np.result_type(*{part.dtype for part in parts}))
     end = len(whole)
     while parts:
@@ -69,8 +71,26 @@ def joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
     return whole
 
 
+def _sliced_from(parts: list[NDArray[Any]]) -> NDArray[Any] | None:
+    """The array of which these are the slices, in order, if there is one."""
+    base, start = parts[0].base, 0
+    if not isinstance(base, np.ndarray) or base.ndim != 1:
+        return None
+    for part in parts:
+        if part.__array_interface__ != base[start : start + len(part)].__array_interface__:
+            return None
+        start += len(part)
+    return base if start == len(base) else None
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize <= 4
+
+
 def narrowed(integers: NDArray[Any]) -> NDArray[Any]:
-    """As int32 where that holds them all, else as int64."""
+    """In 32 bits or fewer where that holds them all, else as int64."""
+    if is_narrow(integers.dtype):
+        return integers
     fits = int(integers.min(initial=0)) >= -(2**31) and int(integers.max(initial=0)) < 2**31
     return integers.astype(np.int32 if fits else np.int64, copy=False)
 

@@ -18,7 +18,7 @@ from service.errors import Malformed
 from service.formats import media
 from service.formats.json.document import read_object
 from service.formats.reading import Reading
-from service.formats.tables.cells import Cells
+from service.formats.tables.cells import Cells, is_narrow
 from service.formats.tables.header import check_width
 from service.formats.tables.raw import ROWS_IN_A_BATCH, Batch, RawTable
 from service.formats.tables.zipped import open_zip
@@ -28,11 +28,14 @@ from solvers.tables.faults import quoted
 
 _BLOCK_BYTES = 2**23
 _TEXTS_AT_ONCE = 2**15
+_IN_CACHE = 2**16
 _FIELDS = ("gamma", "objective", "start", "normalize", "layout")
 _LIST_FIELDS = ("terminal_states", "grid")
 _NOT_COLUMNS = {*_FIELDS, *_LIST_FIELDS, "request"}
 # Beside an array `NAME.labels`, the column `NAME` holds positions in it.
 _LABELS = ".labels"
+# Beside an array `NAME.repeats`, each entry of `NAME` stands for that many rows.
+_REPEATS = ".repeats"
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,27 @@ class Array:
             yield block.astype(self.dtype.newbyteorder("="), copy=False)
 
 
+@dataclass(frozen=True)
+class Runs(Array):
+    """A column whose file holds one entry for each run of equal rows."""
+
+    ends: NDArray[np.int64]
+
+    def blocks(self, length: int) -> Iterator[NDArray[Any]]:
+        runs = len(self.ends)
+        (values,) = Array(self.name, (runs,), False, self.dtype, self.file).blocks(runs)
+        for start in range(0, self.size, length):
+            stop = min(start + length, self.size)
+            first, last = self.ends.searchsorted((start, stop - 1), side="right")
+            ends = np.minimum(self.ends[first : last + 1], stop)
+            yield values[first : last + 1].repeat(np.diff(ends, prepend=start))
+
+
 class Archive:
     def __init__(self, upload: Upload, reading: Reading) -> None:
         self._zip = open_zip(upload, reading, "an npz file")
         self._reading = reading
+        self._packed, self._repeated = upload.size, 0
         self.names = [name[:-4] for name in self._zip.namelist() if name.endswith(".npy")]
         if not self.names:
             raise Malformed(
@@ -101,16 +121,35 @@ class Archive:
 
     def others(self) -> list[str]:
         return [
-            name for name in self.names if name not in _NOT_COLUMNS and not name.endswith(_LABELS)
+            name
+            for name in self.names
+            if name not in _NOT_COLUMNS and not name.endswith((_LABELS, _REPEATS))
         ]
 
     def table(self) -> RawTable:
         names = self.others()
 
         def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-            return self._batches([self.open(names[place]) for place in wanted])
+            return self._batches([self._column(names[place]) for place in wanted])
 
         return RawTable(names, batches, self._reading, fields=self.fields(), typed=True)
+
+    def _column(self, name: str) -> Array:
+        array = self.open(name)
+        if name + _REPEATS not in self.names:
+            return array
+        repeats = self.open(name + _REPEATS)
+        self._reading.check_rows(repeats.size)
+        fits = repeats.dtype.kind in "iu" and array.shape == repeats.shape == (max(1, array.size),)
+        if not fits or (counts := next(repeats.blocks(repeats.size))).min() < 1:
+            raise InvalidModel(
+                f"{quoted(repeats.name)} needs a positive integer for each entry of {quoted(name)}."
+            )
+        self._reading.check_rows(int(counts.max()))
+        ends = counts.cumsum(dtype=np.int64)
+        self._repeated += int(ends[-1]) * array.dtype.itemsize
+        self._reading.check_unpacked(self._repeated, self._packed)
+        return Runs(name, (int(ends[-1]),), False, array.dtype, array.file, ends)
 
     def _batches(self, arrays: list[Array]) -> Iterator[Batch]:
         rows = arrays[0].size // max(1, self._width(arrays[0]))
@@ -140,7 +179,8 @@ class Archive:
 
     def _rows(self, array: Array, length: int) -> Iterator[NDArray[Any]]:
         if (width := self._width(array)) == 1:
-            return array.blocks(length)
+            kept_as_it_is = array.dtype == np.float64 or is_narrow(array.dtype)
+            return _slices(array, length) if kept_as_it_is else array.blocks(length)
         check_width(width)
         whole = next(array.blocks(max(1, array.size)), np.zeros(0)).astype(np.float64)
         whole = whole.reshape(array.shape, order="F" if array.fortran_order else "C")
@@ -183,6 +223,18 @@ class Archive:
 
 def read_npz(upload: Upload, reading: Reading, known: Callable[[str], bool]) -> RawTable:
     return Archive(upload, reading).table()
+
+
+def _slices(array: Array, length: int) -> Iterator[NDArray[Any]]:
+    """Blocks that are slices of one array, which `joined` then need not copy."""
+    whole = np.empty(array.size, array.dtype)
+    done = filled = 0
+    for piece in array.blocks(_IN_CACHE):
+        whole[filled : filled + len(piece)] = piece
+        filled += len(piece)
+        while done < filled and (done + length <= filled or filled == len(whole)):
+            yield whole[done : done + length]
+            done += length
 
 
 def _cells(block: NDArray[Any], name: str) -> Cells:
