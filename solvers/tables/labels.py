@@ -117,12 +117,15 @@ def _encode_integers(columns: list[NDArray[Any]]) -> tuple[Labels, list[Indices]
         values = _distinct(np.concatenate([_distinct(column) for column in wide]))
         return Labels(values), [values.searchsorted(column).astype(np.uint32) for column in wide]
     # Differences are right modulo 2**32, which is all that a range this narrow needs.
-    offsets = [column.astype(np.uint32) for column in columns]
+    offsets = [np.require(column, np.uint32, "CAW") for column in columns]
+    if low:
+        offsets = [column - np.uint32(low % 2**32) for column in offsets]
     present = np.zeros(high - low + 1, np.bool_)
     for column in offsets:
-        if low:
-            column -= np.uint32(low % 2**32)
-        present[column] = True
+        for start in range(0, rows, _SLICE):
+            if len(present) <= 8 * _SLICE and present.all():
+                break
+            present[column[start : start + _SLICE].astype(np.intp)] = True
     values = present.nonzero()[0]
     if len(values) < len(present):
         code = np.cumsum(present, dtype=np.uint32) - np.uint32(1)

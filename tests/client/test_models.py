@@ -1,5 +1,7 @@
 """Every way to hold a model gives the answer that dense linear algebra does."""
 
+import io
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -95,11 +97,29 @@ def test_narrowing_keeps_every_integer(client, labels):
     assert client.solve(frame, gamma=GAMMA).states.tolist() == labels.tolist()
 
 
-def test_a_frame_of_many_blocks(client):
-    state = np.arange(200_000)
-    columns = {"state": state, "action": 0, "next_state": state, "probability": 1.0}
-    result = client.solve(pd.DataFrame(columns).assign(reward=state % 7), gamma=0.5)
-    np.testing.assert_allclose(result.V, 2 * (state % 7), atol=1e-6)
+def test_a_frame_of_many_blocks_and_runs(client):
+    lengths = np.random.default_rng(0).integers(1, 300, size=8000)
+    state = np.arange(len(lengths)).repeat(lengths)
+    columns = {"state": state, "action": "stay", "next_state": state}
+    frame = pd.DataFrame(columns).assign(probability=1 / lengths[state], reward=state % 7 / 2)
+    result = client.solve(frame, gamma=0.5)
+    np.testing.assert_allclose(result.V, result.states % 7, atol=1e-6)
+    assert len(result.states) == len(lengths)
+
+    frame.loc[1_100_000, "probability"] = np.nan
+    with pytest.raises(ServiceError, match="Row 1100001"):
+        client.solve(frame, gamma=0.5)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "status"), [([0], 422), ([1.5], 422), ([1, 1], 422), ([], 422), ([2**62], 413)]
+)
+def test_bad_run_lengths_are_refused(api, repeats, status):
+    row = {name: column[:1] for name, column in COLUMNS.items()}
+    np.savez(body := io.BytesIO(), **row, **{"state.repeats": np.array(repeats)})
+    headers = {"Content-Type": "application/x-npz"}
+    answer = api.post("/solve?gamma=0.5", content=body.getvalue(), headers=headers)
+    assert answer.status_code == status
 
 
 @pytest.mark.parametrize("frame_type", [pd.DataFrame, pl.DataFrame])
