@@ -31,7 +31,7 @@ def storm_query(arrays):
     size = len(arrays["optimal_values"])
     ends = arrays["terminated"] | np.isin(arrays["next_state"], arrays["terminal_states"])
     is_chance = np.array_equal(reward, ends & (reward == 1))
-    goal, other_end = size, size + 1
+    other_end, goal = size, size + 1
     target = np.where(
         ends, np.where(is_chance & (reward == 0), other_end, goal), arrays["next_state"]
     )

@@ -11,6 +11,7 @@ import pytest
 
 from solvers.arrays import NO_PAIR
 from solvers.budget import Budget
+from solvers.criteria.linear_program import linear_program
 from solvers.errors import InfiniteValue, NotConverged, UndefinedValue
 from solvers.exact.evaluation import policy_evaluation, policy_values
 from solvers.exact.modified_policy_iteration import modified_policy_iteration
@@ -25,6 +26,7 @@ MODELS = int(os.environ.get("MDP_TEST_MODELS", 2000))
 OTHER_METHODS = [
     value_iteration,
     policy_iteration,
+    lambda *problem: linear_program(*problem)[0],
     partial(policy_iteration, sweeps=Sweeps(in_place=True, theta=0.1)),
     partial(modified_policy_iteration, evaluation_sweeps=0),
     partial(modified_policy_iteration, evaluation_sweeps=5),

@@ -17,6 +17,7 @@ NPZ = "application/x-npz"
     ("method", "options"),
     [
         *((method, {}) for method in OPTIMISERS),
+        ("linear-program", {}),
         ("value-iteration", {"sweep": "synchronous"}),
         ("value-iteration", {"sweep": "in-place"}),
         ("policy-iteration", {"sweep": "in-place", "theta": 0.01}),
