@@ -28,6 +28,8 @@ SOLVING_COST = 300  # a whole solve by linear solves, where they go well
 LEAST_EVIDENCE = 40  # before sweeps may be judged slow
 # Laying out a model for in-place sweeps, in sweeps of the model.
 LAYOUT_COST = 16
+# The rows that in-place sweeps may read for each entry that a linear solve reads, far slower.
+SPREADING_SHARE = 3
 
 
 class Accelerator:
@@ -80,7 +82,7 @@ class Accelerator:
         solver = ChainSolver(chain, self._gamma, self._budget, self._level)
         correction = solver.solve(residual, residual=_enough(step, changed, goal) / 2)
         self._level = solver.level
-        self._spreading.credit += 2 * (solver.work + SOLVER_COST * _size(chain))
+        self._spreading.earn(solver.work + SOLVER_COST * _size(chain))
         return values + correction
 
 
@@ -99,11 +101,15 @@ class _Sweeping:
         Early rates mislead, so at first it takes a far worse forecast.
         """
         self._history.append((self._cost, span))
-        if self._cost < LEAST_EVIDENCE:
-            return False
-        cost, earlier = max(past for past in self._history if past[0] <= self._cost / 2)
-        rate = min(self._gamma, (span / earlier) ** (1 / (self._cost - cost)))
-        return bool(span * rate ** (SOLVING_COST * max(1, 200 / self._cost)) > goal)
+        # With certain moves nothing mixes, so there is no rate to wait for.
+        rate = self._gamma
+        if len(self._dynamics.next_state) > len(self._dynamics.reward):
+            if self._cost < LEAST_EVIDENCE:
+                return False
+            cost, earlier = max(past for past in self._history if past[0] <= self._cost / 2)
+            rate = min(rate, (span / earlier) ** (1 / (self._cost - cost)))
+        caution = max(1, 5 * LEAST_EVIDENCE / max(self._cost, LEAST_EVIDENCE))
+        return bool(span * rate ** (SOLVING_COST * caution) > goal)
 
     def evaluate(self, chain: Dynamics, step: Backup, enough: float, changed: float) -> Floats:
         span = step.span
@@ -125,7 +131,7 @@ class _Spreading:
     """
 
     def __init__(self, dynamics: Dynamics, gamma: float, back_up: BackUp, budget: Budget) -> None:
-        self.credit = -LAYOUT_COST * _size(dynamics)
+        self._credit = -LAYOUT_COST * _size(dynamics)
         self._dynamics, self._gamma, self._back_up, self._budget = dynamics, gamma, back_up, budget
         self._failures = 0
 
@@ -133,21 +139,24 @@ class _Spreading:
     def _gauss_seidel(self) -> GaussSeidel:
         return GaussSeidel(self._dynamics, self._gamma, self._budget)
 
+    def earn(self, work: int) -> None:
+        self._credit += SPREADING_SHARE * work
+
     def improve(self, values: Floats, step: Backup, held: Choices | None) -> tuple[Floats, Backup]:
         """The swept values and their backup, if that moves the policy further than `step` does.
 
         It may not: around a loop, the states swept last have gained a lap on the others.
         """
-        most, plain = self.credit // _size(self._dynamics), _changes(held, step.policy)
+        most, plain = self._credit // _size(self._dynamics), _changes(held, step.policy)
         if most < 4 or not plain:
             return values, step
         swept = self._gauss_seidel.improve(step.values, most)
         swept_step = self._back_up(swept)
         if _changes(held, swept_step.policy) >= plain or swept_step.span < FORCING * step.span:
-            self.credit = self._failures = 0
+            self._credit = self._failures = 0
             return swept, swept_step
         self._failures += 1
-        self.credit *= -self._failures
+        self._credit *= -self._failures
         return values, step
 
 

@@ -102,7 +102,7 @@ class ChainSolver:
 
         Also gives the steps that it used up, and whether no more are needed.
         """
-        residual = _residual(matrix, b, x)
+        residual = _residual(matrix, b, x) if x.any() else b
         size, rounding = _largest(residual), ROUNDOFF * _largest(x)
         if not size > max(goal, 2 * rounding):
             return x, 0, True
