@@ -47,8 +47,8 @@ class Body:
         inner = query_fields([item for item in self.query if item[0] in _MDP_FIELDS], Mdp)
         if isinstance(outer.get("mdp"), dict):
             inner = self._merged(outer.pop("mdp"), inner)
-        if self.is_file and inner.keys() & _BULK:
-            raise InvalidModel("The body is the model, so the query cannot hold dynamics too.")
+        if inner.keys() & _BULK:
+            raise InvalidModel("The query cannot hold a model's dynamics. Send them in the body.")
         fields = self._merged(self.fields, outer)
         if inner and isinstance(fields.get("mdp", {}), dict):
             fields["mdp"] = self._merged(fields.get("mdp", {}), inner)

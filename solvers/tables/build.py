@@ -1,6 +1,7 @@
 """From a table to the validated model: every rule of a model is applied here."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -41,6 +42,7 @@ def build_model(
     rowless = layout.terminal[: len(terminal)]
     _check_dead_ends(table, packed, rowless, terminal, faults)
     _check_state_rewards(table, rowless, faults)
+    _check_twins(table, layout, start, faults)
     chances = (
         None if start is None else start_distribution(table.states, layout.size, start, faults)
     )
@@ -135,6 +137,41 @@ def _check_state_rewards(table: Table, rowless: Flags, faults: Faults) -> None:
             for state in lost
         )
         faults.extend(messages, len(lost))
+
+
+def _check_twins(table: Table, layout: Layout, start: Start | None, faults: Faults) -> None:
+    """`Worn` for `worn` in the state column would take an action away from `worn` unnoticed."""
+    if table.row_number is None or table.states.values.dtype != object:
+        return
+    entered = np.zeros(len(table.states), np.bool_)
+    entered[table.next_state] = True
+    starts = start if isinstance(start, Mapping) else () if start is None else [start]
+    entered[[code for code in map(table.states.code, starts) if code is not None]] = True
+    if entered.all():
+        return
+    spelled = {_loosely(label): code for code, label in enumerate(table.states) if entered[code]}
+
+    def actions(state: int) -> set[int]:
+        return set(layout.action[layout.pair_start[state] : layout.pair_start[state + 1]].tolist())
+
+    def fault(state: int, twin: int) -> str:
+        return (
+            f"No row leads to state {quoted(table.states[state])}"
+            f"{_where(table, (table.state == state).nonzero()[0])}. Did you mean "
+            f"{quoted(table.states[twin])}? If they do differ, name the first in start."
+        )
+
+    twins = [
+        (state, spelled[name])
+        for state in map(int, (~entered).nonzero()[0])
+        if len(name := _loosely(table.states[state])) > 2 and name in spelled
+        if actions(spelled[name]) and actions(state).isdisjoint(actions(spelled[name]))
+    ]
+    faults.extend((fault(*pair) for pair in twins), len(twins))
+
+
+def _loosely(label: Label) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
 
 
 def _where(table: Table, rows: Integers) -> str:

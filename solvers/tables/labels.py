@@ -1,6 +1,7 @@
 """The user's names for states and actions, and their dense codes."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +38,7 @@ class Labels:
 
     def code(self, label: Label) -> int | None:
         if self.values.dtype == object:
-            return self._codes.get(str(label))
+            return self._codes.get(_identity(label))
         number = as_integer(label)
         if number is None or not len(self):
             return None
@@ -64,7 +65,7 @@ class Labels:
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {str(label): code for code, label in enumerate(self)}
+        return {_identity(label): code for code, label in enumerate(self)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,11 @@ def as_integer(label: Label) -> int | None:
     if isinstance(label, str):
         return int(label) if _INTEGER.fullmatch(label) else None
     return label
+
+
+def _identity(label: Label) -> str:
+    """An accented letter is the same whether it was typed as one character or as two."""
+    return unicodedata.normalize("NFC", str(label))
 
 
 def encode(column: LabelColumn) -> tuple[Labels, Indices]:
@@ -163,7 +169,7 @@ def _encode_any(columns: list[Coded]) -> tuple[Labels, list[Indices]]:
     codes = np.zeros(len(values), np.uint32)
     for position in map(int, used):
         value = values[position]
-        codes[position] = code = code_of.setdefault(str(value), len(given))
+        codes[position] = code = code_of.setdefault(_identity(value), len(given))
         if code == len(given):
             given.append(value)
     labels = _objects(given)

@@ -75,6 +75,11 @@ def test_a_label_that_only_looks_like_an_integer_is_its_own(api):
     assert len(solved(post_file(api, as_csv(rows)))["V"]) == 42
 
 
+def test_an_accent_may_be_one_character_or_two(api):
+    text = CLEAN.replace("worn", "us\u00e9", 2).replace("worn", "use\u0301")
+    assert solved(post_file(api, text))["policy"] == {"new": "run", "us\u00e9": "repair"}
+
+
 def test_a_declared_charset(api):
     body = CLEAN.replace("worn", "usé").encode("cp1252")
     assert "usé" in solved(post_file(api, body, "text/csv; charset=windows-1252"))["V"]
@@ -132,6 +137,10 @@ BROKEN = {
     "unquoted decimal comma": (CLEAN.replace(",-5", ",-5,5"), ["Row 5", "6 cells"]),
     "open quote": (CLEAN.replace("worn,run", 'worn,"run'), ["Row 4", "quote"]),
     "cut off": (CLEAN[: CLEAN.rindex(",")], ["row 5", "cut off"]),
+    "a state in another case": (
+        CLEAN.replace("worn,repair", "Worn,repair"),
+        ["'Worn' (row 5)", "'worn'?"],
+    ),
     "no header": (ROWS, ["header"]),
     "no rows": (HEAD, ["no rows"]),
     "blank": ("\n \n", ["header"]),
@@ -167,11 +176,16 @@ def test_a_workbook_keeps_every_digit_beside_numbers_typed_as_text(api):
         sheet.write(0, 0, "A title")
         book.add_worksheet("Notes").write_row(0, 0, ["state", "meaning"])
 
-    rows = [(0, 0, 0, "0,5", 1.234), (0, 0, 0, 0.5, 1.234), (1, 0, 1, 1, 1e-12 / 3)]
+    rows = [
+        (0, 0, 0, "0,5", 1.234),
+        (0, 0, 0, 0.5, 1.234),
+        (1, 0, 1, 1, 1e-12 / 3),
+        (2, 0, 2, 1, "1.500"),
+    ]
     answer = solved(
         post_file(api, as_xlsx(rows, corner=(3, 2), edit=add_notes), media.XLSX, gamma=0)
     )
-    assert answer["V"] == pytest.approx({"0": 1.234, "1": 1e-12 / 3}, rel=1e-12, abs=0)
+    assert answer["V"] == pytest.approx({"0": 1.234, "1": 1e-12 / 3, "2": 1500}, rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What must be known of a workbook's sheets before they are loaded.
 
-The loader makes room for the whole rectangle that a sheet's cells span, and it takes an error
-or an uncalculated formula for an empty cell.
+The loader makes room for the whole rectangle that a sheet's cells span, takes an error or
+an uncalculated formula for an empty cell, and takes the text `1.500` for one and a half.
 """
 
 import posixpath
@@ -26,7 +26,7 @@ _REFERENCE = r"""^[^>]*\sr=["']([A-Z]{1,7})([0-9]{1,10})"""
 def survey_sheets(
     archive: ZipFile, packed: int, reading: Reading, only: str | None
 ) -> dict[str, pl.DataFrame]:
-    """By sheet, the `row`, `column` and `cell` of each cell that holds no value but should."""
+    """By sheet, the `row`, `column` and `cell` of each cell that is `spoiled` or else text."""
     book = _parse(archive, "xl/workbook.xml")
     targets = {
         link.get("Id"): posixpath.join("xl", link.get("Target", "")).lstrip("/")
@@ -44,15 +44,15 @@ def survey_sheets(
         raise InvalidModel(f"The workbook has no sheet {quoted(only)}. It has {names}.")
     stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
     text_sizes, size = _shared_text_sizes(archive, reading), 0
-    spoiled = {}
+    found = {}
     for name in paths if only is None else [only]:
         cells = pl.concat(map(_cells, _elements(archive.open(paths[name]), "c", reading)))
         size += _BYTES_OF_A_CELL * _area(name, cells) + int(
             text_sizes.gather(cells["shared"]).sum()
         )
         reading.check_unpacked(size, packed, _SHARE_WHEN_LOADED)
-        spoiled[name] = _spoiled(cells, stale)
-    return spoiled
+        found[name] = _without_numbers(cells, stale)
+    return found
 
 
 def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
@@ -78,11 +78,12 @@ def _area(name: str, cells: pl.DataFrame) -> int:
     return int(rows * columns)
 
 
-def _spoiled(cells: pl.DataFrame, stale: bool) -> pl.DataFrame:
+def _without_numbers(cells: pl.DataFrame, stale: bool) -> pl.DataFrame:
     # Programs that write formulas without calculating them leave 0 as the value of each.
     uncalculated = stale and cells.filter("formula")["zero"].all()
-    spoiled = cells.filter(pl.col("spoiled") | (pl.col("formula") & uncalculated))
-    return spoiled.select("row", "column", cell=pl.concat_str("letters", "row"))
+    cells = cells.with_columns(pl.col("spoiled") | (pl.col("formula") & uncalculated))
+    cells = cells.filter(pl.col("spoiled") | pl.col("text"))
+    return cells.select("row", "column", "spoiled", cell=pl.concat_str("letters", "row"))
 
 
 def _elements(file: IO[bytes], tag: str, reading: Reading) -> Iterator[pl.Series]:
@@ -110,6 +111,7 @@ def _cells(xml: pl.Series) -> pl.DataFrame:
             .struct.rename_fields(["letters", "row"])
             .struct.unnest(),
             formula=formula,
+            text=cell.str.contains(r"""^[^>]*\st=["'](?:s|str|inlineStr)["']"""),
             shared=cell.str.extract(r"""(?s)\st=["']s["'].*?v>([0-9]+)<""").cast(pl.Int64),
             zero=cell.str.contains("v>0</", literal=True),
             spoiled=cell.str.contains(r"""^[^>]*\st=["']e["']""") | (formula & ~has_value),

@@ -43,14 +43,15 @@ def read_workbook(upload: Upload, reading: Reading, known: Callable[[str], bool]
         sheet = _choose(_load(book, name, known) for name in surveys)
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        below = sheet.header.row + 1
-        _refuse_spoiled(sheet, surveys[sheet.name], wanted)
+        below, cells = sheet.header.row + 1, surveys[sheet.name]
+        _refuse_spoiled(sheet, cells.filter("spoiled"), wanted)
         # As text, a number has only nine decimals.
         with _intact():
             numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
-            exact = numbers.to_polars().slice(below)
-        texts = sheet.texts.slice(below)
-        yield Batch(below + 1, [texts[:, i] for i in wanted], [exact[:, i] for i in wanted])
+            frame = numbers.to_polars()
+            exact = [_without_text(frame[:, i], sheet.first_column + i, cells) for i in wanted]
+        texts = [sheet.texts[below:, i] for i in wanted]
+        yield Batch(below + 1, texts, [column[below:] for column in exact])
 
     return RawTable(sheet.header.names, batches, reading, NumberReader(options.decimal))
 
@@ -78,12 +79,17 @@ def _choose(sheets: Iterator[_Sheet]) -> _Sheet:
     return tables[0]
 
 
+def _without_text(numbers: pl.Series, place: int, cells: pl.DataFrame) -> pl.Series:
+    rows = cells.filter(column=place + 1)["row"]
+    return numbers.set((pl.int_range(len(numbers), eager=True) + 1).is_in(rows.implode()), None)
+
+
 def _refuse_spoiled(sheet: _Sheet, cells: pl.DataFrame, wanted: Sequence[int]) -> None:
     """These cells would be read as empty, and an empty reward as 0."""
     columns = [sheet.first_column + place + 1 for place in wanted]
     spoiled = cells.filter(pl.col("column").is_in(columns) & (pl.col("row") > sheet.header.row + 1))
     if len(spoiled):
-        row, column, cell = spoiled.row(0)
+        row, column, cell = spoiled.select("row", "column", "cell").row(0)
         name = sheet.header.names[column - sheet.first_column - 1]
         raise InvalidModel(
             f"Row {row}, column {quoted(name)}: cell {cell} holds an error, or a formula that was "
