@@ -1,5 +1,6 @@
 """A dataset as a storable tree."""
 
+from dataclasses import fields
 from typing import Any
 
 from solvers.approximate.dataset import Dataset, LabelledStates, NumericStates
@@ -10,7 +11,8 @@ def dataset_tree(dataset: Dataset) -> dict[str, Any]:
     states = dict(vars(dataset.states))
     if isinstance(dataset.states, LabelledStates):
         states["labels"] = dataset.states.labels.values
-    return vars(dataset) | {"states": states, "actions": dataset.actions.values}
+    own = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+    return own | {"states": states, "actions": dataset.actions.values}
 
 
 def dataset_from_tree(tree: dict[str, Any]) -> Dataset:

@@ -122,7 +122,7 @@ class NumericBatch:
         points = np.concatenate((states.before, states.after.take(apart, axis=0)))
         self._cells = Cells(np.arange(rows, dtype=np.uint32), dataset.action)
         self._ahead = self._cells.point + self._followed
-        self._ahead[apart] = rows + np.arange(len(apart))
+        self._ahead[apart] = np.arange(rows, rows + len(apart), dtype=np.uint32)
         self._discount = dataset.discount * ~dataset.terminated
 
         self.regression = regression_on(fitting, points, self._cells, None, rng, budget)

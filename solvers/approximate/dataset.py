@@ -1,6 +1,7 @@
 """Logged experience: one row a step, in the order of the log."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -60,10 +61,15 @@ class Dataset:
             terminated=self.terminated[rows],
         )
 
-    @property
+    @cached_property
     def followed(self) -> Flags:
         """Whether the next row goes on from where each row arrives."""
-        same = self.states.after[:-1] == self.states.before[1:]
-        joined = same if same.ndim == 1 else same.all(axis=1)
-        flags: Flags = np.append(joined, False) & ~self.terminated
+        before, after = (
+            each.reshape(len(self), -1) for each in (self.states.before, self.states.after)
+        )
+        flags: Flags = ~self.terminated
+        flags[-1] = False
+        for feature in range(before.shape[1]):
+            if flags.any():
+                flags[:-1] &= after[:-1, feature] == before[1:, feature]
         return flags

@@ -1,7 +1,8 @@
 """The features of a fixed set of points, worked out once, and the passes that iterations make."""
 
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from solvers.functions.features import TILES
 from solvers.functions.linear import Linear
 from solvers.functions.space import States
 from solvers.parallel import CORES, in_parallel
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 IndexMatrix = Annotated[NDArray[np.uint32], "uint32[:, ::1]"]
 FlagMatrix = Annotated[NDArray[np.bool_], "boolean[:, ::1]"]
@@ -65,7 +69,7 @@ def design_of(function: Linear, points: States, budget: Budget) -> Design:
         else:
             columns[block] = features.indices.reshape(-1, function.active)
 
-    in_parallel(fill, blocks(count, function.active))
+    spread_out(fill, blocks(count, function.active))
     used = np.full(function.basis.width, not tiled)
     used[columns] = True
     renumbered = (np.cumsum(used) - 1).astype(np.uint32)
@@ -105,8 +109,15 @@ def moments(design: Design, outputs: int, cells: Cells, amounts: Floats) -> Matr
 
     # A fixed split, so that the order of the sum does not depend on the machine.
     shares = _shares(len(amounts), design.active, at_most=8)
-    total: Matrix = np.sum(in_parallel(add_up, shares), axis=0)
+    total: Matrix = np.sum(spread_out(add_up, shares), axis=0)
     return total
+
+
+def spread_out(work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
+    """Many small pieces of work, as one run of them for each core."""
+    runs = _shares(len(pieces), _WORTH_A_THREAD)
+    done = in_parallel(lambda run: [work(piece) for piece in pieces[slice(*run)]], runs)
+    return [result for run in done for result in run]
 
 
 def _shares(count: int, width: int, at_most: int = CORES) -> list[tuple[int, int]]:

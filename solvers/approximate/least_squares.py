@@ -7,11 +7,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from solvers.approximate.design import Cells, Design, blocks, moments
+from solvers.approximate.design import Cells, Design, blocks, moments, spread_out
 from solvers.arrays import Floats, Indices, Integers, Matrix
 from solvers.budget import Budget
 from solvers.errors import InvalidRequest
-from solvers.parallel import in_parallel
 
 Solver = Callable[[Floats], Floats]
 
@@ -36,7 +35,7 @@ class LeastSquares:
             weight = None if importance is None else importance[members]
             return factorize(design, cells.point[members], weight, ridge, budget)
 
-        self._solvers = in_parallel(solver_for, by_output(cells, outputs))
+        self._solvers = spread_out(solver_for, by_output(cells, outputs))
 
     def __call__(self, targets: Floats) -> Matrix:
         amounts = targets if self._importance is None else targets * self._importance

@@ -1,0 +1,131 @@
+"""Linear fitted Q-iteration on a million logged rows, against a scikit-learn loop; and `act`.
+
+    python -m benchmarks.fitted [linear] [quadratic] [act] [--rows N]
+
+Ours is timed from submit to result on a stored dataset, with its held-out estimate. The peer has
+its rows in memory, makes its features once, and gets the faster of two regressors.
+"""
+
+import argparse
+import io
+import tempfile
+import time
+from statistics import median
+
+import httpx
+import numpy as np
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import PolynomialFeatures
+
+from tests.servers import running_server
+
+GAMMA, ITERATIONS, ACTIONS, FEATURES = 0.95, 50, 3, 4
+DEGREES = {"linear": 1, "quadratic": 2}
+TARGET_RATIO, TARGET_ACT_MS = 5, 5
+
+
+def make_log(rows):
+    """Unrelated steps of a noisy linear system, with a quadratic cost and rare endings."""
+    rng = np.random.default_rng(0)
+    state = rng.uniform(-1, 1, (rows, FEATURES))
+    action = rng.integers(ACTIONS, size=rows)
+    push = rng.normal(0, 0.2, (ACTIONS, FEATURES))
+    return {
+        "state": state,
+        "action": action,
+        "reward": 1 - ((state + push[action]) ** 2).sum(axis=1) + rng.normal(0, 0.1, rows),
+        "next_state": 0.7 * state + push[action] + rng.normal(0, 0.1, state.shape),
+        "terminated": rng.random(rows) < 0.01,
+    }
+
+
+def peer(log, degree, regressor, iterations):
+    """The seconds taken, and a function from states to their Q."""
+    started = time.perf_counter()
+    expand = PolynomialFeatures(degree).fit(log["state"][:1]).transform
+    members = [np.flatnonzero(log["action"] == action) for action in range(ACTIONS)]
+    inputs, ahead = [expand(log["state"][rows]) for rows in members], expand(log["next_state"])
+    discount, targets = GAMMA * ~log["terminated"], log["reward"]
+    for _ in range(iterations):
+        fits = [regressor().fit(x, targets[rows]) for x, rows in zip(inputs, members, strict=True)]
+        targets = log["reward"] + discount * np.max([fit.predict(ahead) for fit in fits], axis=0)
+    seconds = time.perf_counter() - started
+    return seconds, lambda states: np.column_stack([fit.predict(expand(states)) for fit in fits])
+
+
+def fastest_peer(log, degree):
+    regressors = {
+        "Ridge": lambda: Ridge(1e-6, fit_intercept=False, copy_X=False, solver="cholesky"),
+        "LinearRegression": lambda: LinearRegression(fit_intercept=False),
+    }
+    name = min(regressors, key=lambda name: peer(log, degree, regressors[name], 3)[0])
+    return name, *peer(log, degree, regressors[name], ITERATIONS)
+
+
+def upload(api, log):
+    file = io.BytesIO()
+    np.savez(file, **log)
+    headers = {"Content-Type": "application/x-npz"}
+    return api.post("/datasets", content=file.getvalue(), headers=headers).json()["id"]
+
+
+def ours(api, dataset, **settings):
+    """The seconds taken, and the job."""
+    request = {"algorithm": "fitted-q-iteration", "dataset": {"id": dataset, "gamma": GAMMA}}
+    started = time.perf_counter()
+    job = api.post("/jobs", json=request | settings).raise_for_status().json()["id"]
+    api.get(f"/jobs/{job}/result", params={"wait": 200}).raise_for_status()
+    return time.perf_counter() - started, job
+
+
+def act(api, job, states):
+    return api.post(f"/jobs/{job}/act", json={"states": states.tolist()}).raise_for_status().json()
+
+
+def compare(api, dataset, log, part):
+    function = {"type": "linear", "basis": "polynomial", "degree": DEGREES[part]}
+    seconds, job = min(ours(api, dataset, function=function, iterations=ITERATIONS) for _ in "123")
+    name, theirs, their_q = fastest_peer(log, DEGREES[part])
+    probes = log["state"][:100]
+    our_q = [list(q.values()) for q in act(api, job, probes)["Q"]]
+    gap = np.abs(our_q - their_q(probes)).max()
+    assert gap < 1e-4, f"the two disagree by {gap}"
+    return (
+        f"| {part} features, {ITERATIONS} iterations | {seconds:.2f} s | {theirs:.2f} s, {name} "
+        f"| {theirs / seconds:.1f}x | {TARGET_RATIO}x |"
+    )
+
+
+def act_latency(api):
+    log = make_log(5000)
+    dataset = upload(api, log)
+    for kind in ("linear", "kernel", "network"):
+        _, job = ours(api, dataset, function={"type": kind}, iterations=3, holdout=0)
+        times = []
+        for state in log["state"][:200]:
+            started = time.perf_counter()
+            act(api, job, state[None])
+            times.append(1000 * (time.perf_counter() - started))
+        yield f"| `act` on one state, {kind} | {median(times):.1f} ms | | | {TARGET_ACT_MS} ms |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=[*DEGREES, "act"])
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_server(folder) as server,
+        httpx.Client(base_url=server.url, timeout=300) as api,
+    ):
+        print("| work | ours | scikit-learn | ratio | target |\n|---|---|---|---|---|")
+        log = make_log(arguments.rows)
+        dataset = upload(api, log)
+        for part in arguments.parts:
+            rows = act_latency(api) if part == "act" else [compare(api, dataset, log, part)]
+            print(*rows, sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
