@@ -46,13 +46,15 @@ def _find_tiles(
     basis: Basis, points: Matrix, row: int, index: Indices, value: Floats, at: int
 ) -> None:
     tilings, inputs = basis.shape.shape
-    for tiling in range(tilings):
-        tile = np.uint64(tiling) * basis.strides[inputs]
-        for i in range(inputs):
-            share = min(max((points[row, i] - basis.low[i]) * basis.scale[i], 0.0), _JUST_UNDER_ONE)
-            tile += np.uint64(int(share * basis.tiles + basis.shape[tiling, i])) * basis.strides[i]
-        place = np.uint64(at + tiling)
-        index[place], value[place] = tile & np.uint64(basis.mask), 1.0
+    mask, apart = basis.mask, basis.strides[inputs]
+    for i in range(inputs):
+        share = min(max((points[row, i] - basis.low[i]) * basis.scale[i], 0.0), _JUST_UNDER_ONE)
+        along, stride = share * basis.tiles, basis.strides[i]
+        for tiling in range(tilings):
+            place = np.uint64(at + tiling)
+            so_far = np.int64(index[place]) if i else tiling * apart
+            index[place] = (so_far + int(along + basis.shape[tiling, i]) * stride) & mask
+            value[place] = 1.0
 
 
 @inlined()

@@ -29,6 +29,12 @@ def stream_of(generator: np.random.Generator) -> Stream:
 
 
 @inlined()
+def natural(number: int) -> int:
+    """The same number, in a form that shows the compiler that it is no negative index."""
+    return whole(np.uint32(number))
+
+
+@inlined()
 def uniform(stream: Stream) -> float:
     a, b, c, counter = stream[0], stream[1], stream[2], stream[3]
     bits = a + b + counter

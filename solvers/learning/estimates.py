@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Features are kept for this many recent inputs, since most are evaluated and soon after fitted.
 KEPT = 16
-# A trace this much smaller than the newest changes no weight in float64.
+# A trace or a feature this much smaller than the largest changes nothing in float64.
 _FADED = 1e-17
 
 
@@ -80,10 +80,15 @@ def clear_traces(estimate: Estimate) -> None:
 def _evaluate_table(
     function: Table, world: World, estimate: Estimate, weights: Floats, count: int, out: Floats
 ) -> None:
-    for member in range(count):
-        first, actions = pairs_of(world, whole(estimate.states[member]))
-        for action in range(actions):
-            out[member * world.most_actions + action] = weights[first + action]
+    """Nothing to do: for a table, `out` is the weights themselves."""
+
+
+def _place_in_table(function: Table, world: World, member: int, first: int) -> int:
+    return first
+
+
+def _place_in_batch(function: Basis | Layers, world: World, member: int, first: int) -> int:
+    return member * world.most_actions
 
 
 def _fit_table(function: Table, estimate: Estimate, count: int) -> float:
@@ -108,17 +113,19 @@ def _features(basis: Basis, estimate: Estimate, row: int) -> int:
             for feature in range(active):
                 unmixed[feature], own[feature] = own[feature], 0.0
             for source in range(active):
-                for feature in range(active):
-                    own[feature] += unmixed[source] * basis.mixing[source, feature]
+                share, mixing = unmixed[source], basis.mixing[source]
+                if share > _FADED:
+                    for feature in range(active):
+                        own[feature] += share * mixing[feature]
     return at
 
 
 @inlined()
 def _weighted_sum(estimate: Estimate, weights: Floats, at: int, active: int, column: int) -> float:
     total = 0.0
-    index, value = estimate.number[at:], estimate.value[at:]
-    for entry in range(active):
-        total += value[entry] * weights[unsigned(index[entry] * estimate.outputs + column)]
+    for entry in range(at, at + active):
+        weight = unsigned(estimate.number[unsigned(entry)] * estimate.outputs + column)
+        total += estimate.value[unsigned(entry)] * weights[weight]
     return total
 
 
@@ -151,10 +158,9 @@ def _fit_linear(function: Basis, estimate: Estimate, count: int) -> float:
         if estimate.trace_decay > 0:
             _follow_traces(estimate, at, active, column, rate, error)
             continue
-        index, value = estimate.number[at:], estimate.value[at:]
-        for entry in range(active):
-            weight = unsigned(index[entry] * estimate.outputs + column)
-            estimate.weights[weight] += rate * error * value[entry]
+        for entry in range(at, at + active):
+            weight = unsigned(estimate.number[unsigned(entry)] * estimate.outputs + column)
+            estimate.weights[weight] += rate * error * estimate.value[unsigned(entry)]
     return error
 
 
@@ -222,7 +228,13 @@ def _by_class(versions: dict[type, Callable[..., Any]]) -> Callable[[F], F]:
 def evaluate(
     function: Compiled, world: World, estimate: Estimate, weights: Floats, count: int, out: Floats
 ) -> None:
-    """Write the values of the batch's first `count` states, `world.most_actions` apart."""
+    """Make `out` hold the values of the batch's first `count` states, each at its `place`."""
+    raise NotImplementedError("Only compiled code calls this.")
+
+
+@_by_class({Table: _place_in_table, Basis: _place_in_batch, Layers: _place_in_batch})
+def place(function: Compiled, world: World, member: int, first: int) -> int:
+    """Where the values of this member of the batch start, given its state's first pair."""
     raise NotImplementedError("Only compiled code calls this.")
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from solvers.arrays import NO_PAIR, Floats, Indices, Integers, Matrix
 from solvers.compiled import inlined, kernel
-from solvers.learning.chance import Stream, below, draw, whole
+from solvers.learning.chance import Stream, below, draw, natural, whole
 from solvers.learning.curves import record
 from solvers.learning.estimates import (
     Compiled,
@@ -14,6 +14,7 @@ from solvers.learning.estimates import (
     evaluate,
     fit,
     forget_features,
+    place,
     values_of,
 )
 from solvers.learning.memory import Memory, arrive, count_outcome, following, imagine, leave, recall
@@ -82,6 +83,7 @@ def advance(
             state = begin(world, run.stream, estimate.points, head)
             _observe(world, estimate, memory, head, state, False)
             clear_traces(estimate)
+        state = natural(state)
         if pair == NO_PAIR:
             if len(run.policy) == 0:
                 estimate.states[0] = state
@@ -91,10 +93,11 @@ def advance(
                 first, count = pairs_of(world, state)
                 pair = first + below(run.stream, count)
             else:
-                pair = _pick(world, run, values, state, epsilon)
+                pair = _pick(function, world, run, values, state, epsilon)
 
-        slot, head = head, following(memory, head)
+        slot, head, pair = natural(head), natural(following(memory, head)), natural(pair)
         after, reward, ended, row = move(world, run.stream, estimate.points, state, pair, head)
+        after = natural(after)
         leave(memory, slot, pair, reward)
         _observe(world, estimate, memory, head, after, ended)
         memory.visits[pair] += 1
@@ -108,13 +111,14 @@ def advance(
             estimate.states[0] = after
             evaluate(function, world, estimate, estimate.weights, one, values)
             first, count = values_of(world, estimate, after)
+            at = place(function, world, zero, first)
             if commits:
                 epsilon = level(rule.epsilon, steps + 1, episodes, run.epsilon_visits, after)
-                upcoming = memory.pair[head] = _pick(world, run, values, after, epsilon)
+                upcoming = memory.pair[head] = _pick(function, world, run, values, after, epsilon)
             if rule.target == SAMPLED:
-                rest = values[upcoming - first]
+                rest = values[natural(at + upcoming - first)]
             else:
-                rest = expectation(values, values, zero, count, soft)
+                rest = expectation(values, values, at, count, soft)
 
         miss = 0.0
         if direct:
@@ -167,11 +171,11 @@ def _observe(
 
 
 @inlined()
-def _pick(world: World, run: Run, values: Floats, state: int, epsilon: float) -> int:
+def _pick(function: Compiled, world: World, run: Run, values: Floats, state: int, epsilon: float) -> int:
     first, count = pairs_of(world, state)
     if len(run.policy):
         return draw(run.stream, run.policy, first, first + count)
-    return first + choose(run.stream, values, count, epsilon)
+    return first + choose(run.stream, values, place(function, world, whole(0), first), count, epsilon)
 
 
 @inlined()

@@ -2,38 +2,37 @@
 
 from solvers.arrays import Floats
 from solvers.compiled import inlined
-from solvers.learning.chance import Stream, below, uniform, whole
+from solvers.learning.chance import Stream, below, uniform, unsigned, whole
 
 
 @inlined()
-def choose(stream: Stream, values: Floats, count: int, epsilon: float) -> int:
+def choose(stream: Stream, values: Floats, at: int, count: int, epsilon: float) -> int:
     """Epsilon is spread over all actions, and the rest is shared among the tied best."""
     if epsilon > 0 and uniform(stream) < epsilon:
         return below(stream, count)
-    best, chosen = values[0], whole(0)
+    best, chosen, ties = values[at], whole(0), 1
     for action in range(1, count):
-        chosen = action if values[action] > best else chosen
-        best = max(best, values[action])
-    ties = 0
-    for action in range(count):
-        ties += values[action] == best
+        value = values[unsigned(at + action)]
+        if value > best:
+            best, chosen, ties = value, action, 1
+        elif value == best:
+            ties += 1
     if ties > 1:
         skip = below(stream, ties)
         while skip > 0:
             chosen += 1
-            skip -= values[chosen] == best
+            skip -= values[at + chosen] == best
     return chosen
 
 
 @inlined()
 def expectation(values: Floats, guide: Floats, at: int, count: int, epsilon: float) -> float:
     """The mean of `values` under the policy that is epsilon-greedy for `guide`."""
-    values, guide = values[at:], guide[at:]
-    best, greedy, total = guide[0], values[0], values[0]
+    best, greedy, total = guide[at], values[at], values[at]
     for action in range(1, count):
-        greedy = values[action] if guide[action] > best else greedy
-        best = max(best, guide[action])
-        total += values[action]
+        value, guiding = values[unsigned(at + action)], guide[unsigned(at + action)]
+        best, greedy = (guiding, value) if guiding > best else (best, greedy)
+        total += value
     return float(greedy if epsilon == 0 else (1 - epsilon) * greedy + epsilon * total / count)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from solvers.arrays import Floats, Integers
 from solvers.compiled import inlined
 from solvers.learning.chance import whole
-from solvers.learning.estimates import Compiled, Estimate, evaluate, values_of
+from solvers.learning.estimates import Compiled, Estimate, evaluate, place, values_of
 from solvers.learning.memory import ENDED, STEPPED, Memory, following
 from solvers.learning.policies import expectation, probability
 from solvers.learning.rule import ON_POLICY, SAMPLED, Rule
@@ -18,8 +18,9 @@ class Scratch(NamedTuple):
     slots: Integers  # the steps to learn from
     reached: Integers  # how far each one's return has been summed
     weight: Floats  # of what comes after that
-    values: Floats  # `world.most_actions` a member
-    guide: Floats  # the values that pick the greedy action: the same array unless double
+    values: Floats  # by the weights
+    later: Floats  # by the frozen weights
+    guide: Floats  # which of the two picks the next action
 
 
 @inlined()
@@ -54,16 +55,17 @@ def n_step_returns(
             return
         last = depth == rule.n_steps
         if last or stopping or rule.target_epsilon != ON_POLICY:
-            evaluate(function, world, estimate, estimate.frozen, count, scratch.values)
+            evaluate(function, world, estimate, estimate.frozen, count, scratch.later)
             if rule.double:
-                evaluate(function, world, estimate, estimate.weights, count, scratch.guide)
+                evaluate(function, world, estimate, estimate.weights, count, scratch.values)
             for member in range(count):
                 if scratch.weight[member] > 0:
-                    _bootstrap(world, rule, estimate, memory, scratch, member, last, epsilon)
+                    _bootstrap(function, world, rule, estimate, memory, scratch, member, last, epsilon)
 
 
 @inlined()
 def _bootstrap(
+    function: Compiled,
     world: World,
     rule: Rule,
     estimate: Estimate,
@@ -73,19 +75,19 @@ def _bootstrap(
     last: bool,
     epsilon: float,
 ) -> None:
-    slot, at = scratch.reached[member], member * world.most_actions
+    slot = scratch.reached[member]
     first, count = values_of(world, estimate, whole(memory.state[slot]))
-    taken = memory.pair[slot] - first
+    at, taken = place(function, world, member, first), memory.pair[slot] - first
     if rule.target == SAMPLED:
-        worth = scratch.values[at + taken]
+        worth = scratch.later[at + taken]
     else:
-        worth = expectation(scratch.values, scratch.guide, at, count, epsilon)
+        worth = expectation(scratch.later, scratch.guide, at, count, epsilon)
     if last or memory.sequel[slot] != STEPPED:
         estimate.targets[member] += scratch.weight[member] * worth
         scratch.weight[member] = 0.0
     elif rule.target_epsilon != ON_POLICY:
         chance = probability(scratch.guide, at, count, epsilon, taken)
-        others = worth - chance * scratch.values[at + taken]
+        others = worth - chance * scratch.later[at + taken]
         estimate.targets[member] += scratch.weight[member] * others
         scratch.weight[member] *= chance
 
@@ -104,10 +106,10 @@ def full_backup(
     later = 0.0
     for row in range(first, end):
         state = estimate.states[0] = whole(world.dynamics.next_state[row])
-        _, count = pairs_of(world, state)
+        own, count = pairs_of(world, state)
         if count:
             evaluate(function, world, estimate, estimate.weights, whole(1), values)
-            worth = expectation(values, values, whole(0), count, epsilon)
+            worth = expectation(values, values, place(function, world, whole(0), own), count, epsilon)
             later += world.dynamics.probability[row] * worth
     return float(world.dynamics.reward[pair] + gamma * later)
 

@@ -89,7 +89,7 @@ class Trainer:
         self._world = world_of(problem, experiment.rule.exploring_starts)
         self._memory = _memory(experiment)
         self._estimate = _estimate(experiment, len(self._memory.state))
-        self._scratch = _scratch(experiment.rule, self._world.most_actions)
+        self._scratch = _scratch(experiment, self._estimate, self._world.most_actions)
         self._run = _run(experiment, self.probes, self.truth)
 
     def run(self, seed: int, number: int, check: Callable[[float], None]) -> Outcome:
@@ -130,9 +130,13 @@ class Trainer:
         function = self.experiment.function
         if isinstance(function, Network):
             return function.layers(self.experiment.rule.batch_size)
-        if function.is_table and function.by_pair and not self.experiment.rule.trace_decay:
-            return Table(function.size)
-        return function.basis
+        return Table(function.size) if _is_plain_table(self.experiment) else function.basis
+
+
+def _is_plain_table(experiment: Experiment) -> bool:
+    function = experiment.function
+    is_table = isinstance(function, Linear) and function.is_table and function.by_pair
+    return is_table and not experiment.rule.trace_decay
 
 
 def _sizes(problem: Model | Simulator) -> tuple[int, int]:
@@ -195,10 +199,15 @@ def _estimate(experiment: Experiment, slots: int) -> Estimate:
     )
 
 
-def _scratch(rule: Rule, most_actions: int) -> Scratch:
-    slots, values = np.zeros(rule.batch_size, np.int64), np.zeros(rule.batch_size * most_actions)
-    guide = values.copy() if rule.double else values
-    return Scratch(slots, slots.copy(), np.zeros(rule.batch_size), values, guide)
+def _scratch(experiment: Experiment, estimate: Estimate, most_actions: int) -> Scratch:
+    batch = experiment.rule.batch_size
+    if _is_plain_table(experiment):
+        values, later = estimate.weights, estimate.frozen
+    else:
+        values, later = np.zeros((2, batch * most_actions))
+    slots, reached = np.zeros((2, batch), np.int64)
+    guide = values if experiment.rule.double else later
+    return Scratch(slots, reached, np.zeros(batch), values, later, guide)
 
 
 def _run(experiment: Experiment, probes: Indices, truth: Floats) -> Run:
