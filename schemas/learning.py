@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from schemas.base import Probability, Request, Schema
 from schemas.functions import FunctionSpec, NetworkFunction
 from schemas.mdp import Mdp
-from schemas.schedules import Count, Rate
+from schemas.schedules import Count, Exploration, StepSize
 from schemas.solve import Policy, Value
 
 MAX_RUNS = 1_000_000
@@ -38,7 +38,7 @@ class Learning(Request):
     """How many independent runs to make."""
     seed: Seed | None = None
     """By default one is drawn, and reported."""
-    alpha: Rate | None = None
+    alpha: StepSize | None = None
     """The step size: a number or a schedule. With tiles it is divided by the number of tilings."""
     initial_values: InitialValues = 0.0
     """A number, `{state: value}`, or `{state: {action: value}}`."""
@@ -65,7 +65,7 @@ class Learning(Request):
 
 
 class Control(Learning):
-    epsilon: Rate | None = None
+    epsilon: Exploration | None = None
     """The chance of a random action: a number or a schedule."""
     exploring_starts: bool = False
     """Start each episode in a random state with a random action, instead of at `start`."""

@@ -28,6 +28,7 @@ class Situation:
     pairs: int  # 0 on a simulator
     # The step size that takes a linear function's value all the way to its target.
     full_step: float = 1.0
+    active_features: int = 1
     deterministic: bool = False
     gamma: float = 1.0
     paying: float = 1.0  # the share of pairs with a reward
@@ -55,16 +56,17 @@ def warm_up(steps: int | None, episodes: int | None) -> int:
 
 def steps(request: Learning, situation: Situation) -> int:
     if situation.form == "network":
-        return 60_000
+        rehearses = isinstance(request, QLearning) and (request.replay or request.planning_steps)
+        return 60_000 if rehearses else 300_000
     if situation.form == "linear":
-        budget = 500_000
+        budget = min(max(200_000, 20_000_000 // situation.active_features), 2_500_000)
     else:
         budget = min(max(20_000_000, 1000 * situation.pairs), 200_000_000)
     if not isinstance(request, QLearning):
         return budget
     replay = request.replay
     rehearsed = replay.batch_size * replay.updates // replay.every if replay else 0
-    return max(10_000, budget // (1 + request.planning_steps + rehearsed))
+    return max(10_000, budget // (1 + (request.planning_steps + rehearsed) // 2))
 
 
 def alpha(request: Learning, situation: Situation) -> Rate:
@@ -73,8 +75,8 @@ def alpha(request: Learning, situation: Situation) -> Rate:
     # A trace repeats each update, so it calls for smaller ones.
     traced = 1 - 0.9 * request.trace_decay if isinstance(request, Traced) else 1
     if situation.form == "linear":
-        share = 0.01 if isinstance(request, MonteCarlo) else 0.5 * traced
-        return Decay(start=min(1, share * situation.full_step), end=0)
+        share = 0.02 if isinstance(request, MonteCarlo) else 0.5 * traced
+        return Decay(start=min(1e6, share * situation.full_step), end=0)
     if isinstance(request, MonteCarloPrediction):
         return ByVisits(type="visits")
     if isinstance(request, FullBackup):

@@ -8,10 +8,11 @@ import numpy as np
 from schemas import learning as requests
 from schemas import learning_defaults as defaults
 from schemas.functions import TilesFunction
-from schemas.learning import Learning, MonteCarlo, Prediction, QLearning, Traced
+from schemas.learning import Learning, MonteCarlo, Prediction, QLearning
 from schemas.schedules import ByVisits, Decay, Rate
 from service.algorithms.base import Problem
 from service.algorithms.functions import build_function
+from service.algorithms.nonsense import refuse_nonsense
 from service.algorithms.translate import (
     chance_array,
     pair_values_array,
@@ -25,17 +26,14 @@ from solvers.functions.network import Network
 from solvers.functions.space import Space
 from solvers.learning import rule as rules
 from solvers.learning import schedules
+from solvers.learning.experiment import Experiment
 from solvers.learning.rule import Rule
 from solvers.learning.schedules import Schedule
-from solvers.learning.trainer import Experiment
 from solvers.learning.tuning import error_limit, full_step, inputs_of, weights_for
-from solvers.learning.world import episode_starts
 from solvers.model import Model
 from solvers.problems.simulators import Simulator
 
-# Monte Carlo holds a whole episode.
-MAX_REMEMBERED_STEPS = 10**7
-MAX_BATCH_VALUES = 10**7
+MAX_SECONDS_A_STEP = 1.0
 # Without one, a simulator's learned model holds this many of its latest steps.
 _MODEL_CAPACITY = requests.Replay().capacity
 
@@ -69,7 +67,7 @@ def plan_for(problem: Problem, request: Learning) -> Plan:
     request = request.model_copy(update={"function": spec})
     function = build_function(spec, space)
     request = _with_defaults(request, problem, space, function)
-    _refuse_nonsense(request, problem, function)
+    refuse_nonsense(request, problem)
 
     initial = _initial_values(problem, space, request.initial_values)
     largest = max(space.reward_scale, getattr(problem, "largest_reward", 0.0))
@@ -87,6 +85,11 @@ def plan_for(problem: Problem, request: Learning) -> Plan:
     )
     if isinstance(request, QLearning):
         experiment = _with_rehearsals(experiment, request)
+    if experiment.seconds_per_step > MAX_SECONDS_A_STEP:
+        raise TooLarge(
+            f"One step would take about {experiment.seconds_per_step:,.0f} s. "
+            "Ask for a smaller function, smaller batches or fewer updates a step."
+        )
     return Plan(request, space, experiment)
 
 
@@ -116,7 +119,7 @@ def _with_defaults(
         request = request.model_copy(update={"function": defaults.function(finite=True)})
     else:
         step = full_step(function, space) * _tilings(request)
-        situation = defaults.Situation("linear", pairs, step)
+        situation = defaults.Situation("linear", pairs, step, function.active)
     chosen: dict[str, Any] = {}
     if request.steps is None and request.episodes is None:
         chosen["steps"] = defaults.steps(request, situation)
@@ -137,59 +140,6 @@ def longest_episode(problem: Model | Simulator) -> int:
         return problem.max_episode_steps
     can_end = bool(problem.layout.terminal[problem.dynamics.next_state].any())
     return defaults.max_episode_steps(problem.layout.size, _gamma(problem), can_end)
-
-
-def _refuse_nonsense(request: Learning, problem: Model | Simulator, function: Function) -> None:
-    finite, network = isinstance(problem, Model), isinstance(function, Network)
-    if isinstance(problem, Model):
-        episode_starts(problem, getattr(request, "exploring_starts", False))
-    elif isinstance(request, requests.FullBackup):
-        raise InvalidRequest(
-            "The DP target sums over a known model, and a simulator can only be sampled. "
-            "Use expected-sarsa."
-        )
-    for name in ("alpha", "epsilon"):
-        if isinstance(getattr(request, name, None), ByVisits) and not finite:
-            raise InvalidRequest(
-                f"{name} cannot follow visits, because a simulator's states never recur. "
-                "Use a linear or exponential schedule."
-            )
-    if isinstance(request, Traced) and request.trace_decay:
-        if network:
-            raise InvalidRequest("lambda needs a linear function. Set it to 0 for a network.")
-        if getattr(request, "n_steps", 1) > 1:
-            raise InvalidRequest("lambda and n_steps both lengthen the target. Give only one.")
-    if isinstance(request, MonteCarlo) and (request.max_episode_steps or 0) > MAX_REMEMBERED_STEPS:
-        raise TooLarge(
-            f"Monte Carlo holds a whole episode, of at most {MAX_REMEMBERED_STEPS:,} steps. "
-            "Lower max_episode_steps."
-        )
-    if isinstance(request, QLearning):
-        _refuse_bad_recipe(request, problem)
-
-
-def _refuse_bad_recipe(request: QLearning, problem: Model | Simulator) -> None:
-    replay = request.replay
-    if request.double and request.target_update is None:
-        raise InvalidRequest(
-            "double values its choice by a frozen copy of the function. Set target_update."
-        )
-    if replay is None:
-        return
-    if request.planning_steps:
-        raise InvalidRequest(
-            "replay and planning_steps are two sources of samples. Give only one of them."
-        )
-    if replay.capacity <= request.n_steps:
-        raise InvalidRequest("replay.capacity must be greater than n_steps.")
-    if request.steps is not None and (replay.warm_up or 0) + replay.every > request.steps:
-        raise InvalidRequest(
-            "The run would end before its first update. "
-            "Raise steps, or lower replay.warm_up or replay.every."
-        )
-    widest = np.diff(problem.layout.pair_start).max() if isinstance(problem, Model) else 1
-    if replay.batch_size * int(widest) > MAX_BATCH_VALUES:
-        raise TooLarge(f"With {widest:,} actions in one state, lower replay.batch_size.")
 
 
 def _rule(request: Learning, problem: Model | Simulator) -> Rule:

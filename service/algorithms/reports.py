@@ -15,6 +15,7 @@ from solvers.budget import Budget
 from solvers.exact.operators import q_values
 from solvers.functions.fitted import Fitted
 from solvers.functions.linear import Linear
+from solvers.functions.network import Network
 from solvers.learning.grading import Grader, best_pairs
 from solvers.learning.prediction import Truth, limit_factor, visit_shares
 from solvers.learning.schedules import CONSTANT, Schedule
@@ -67,8 +68,8 @@ class Report:
             epsilon=Schedule(CONSTANT, 0.0), online=False, rehearsals=0, exploring_starts=False
         )
         frozen = replace(self.experiment, rule=rule, episodes=TRIAL_EPISODES, steps=None)
-        trainer = Trainer(replace(frozen, replay_capacity=0), weights=outcome.weights)
-        trainer.run(0, 0, lambda _: self.budget.check())
+        trainer = Trainer(replace(frozen, replay_capacity=0))
+        trainer.run(0, 0, lambda _: self.budget.check(), outcome.weights)
         return trial_of(trainer.curves.summary({"return": 1.0})["return"]["mean"])
 
 
@@ -87,6 +88,8 @@ class _FiniteReport(Report):
         else:
             values = function.predict(weights, *self._inputs)
             known = function.informed(taught, *self._inputs)
+        if isinstance(function, Network) and function.sees_indicators:
+            known &= tried
         # Replay may never have drawn a step that was tried.
         return np.where(known | (tried & self.experiment.rule.online), values, np.nan)
 
@@ -138,7 +141,7 @@ class PredictionReport(_FiniteReport):
 
     def trainer(self) -> Trainer:
         probed = self._truth.thinned()
-        return Trainer(self.experiment, probed.states, probed.values)
+        return Trainer(self.experiment, (probed.states, probed.values))
 
     def grades(self, outcome: Outcome) -> dict[str, float]:
         truth = self._truth

@@ -14,6 +14,7 @@ from solvers.functions.space import Space, States, points_of
 
 # Up to this many labelled states with no features of their own each get an input of their own.
 MAX_INDICATORS = 512
+MAX_INPUTS = 10_000
 _BLOCK = 256
 # Training looks at its budget after about this many multiplications.
 _CHUNK = 10**8
@@ -33,18 +34,28 @@ class Network:
         inputs, layout = len(centre), space.layout
         if layout and not space.has_features and (points is None or layout.size <= MAX_INDICATORS):
             inputs, centre, scale, points = layout.size, centre[:0], scale[:0], np.zeros((0, 0))
+        if inputs > MAX_INPUTS:
+            raise TooLarge(
+                f"A network takes at most {MAX_INPUTS:,} inputs, and these states need "
+                f"{inputs:,}. Describe each by a few function.features, or use a table."
+            )
         sizes = np.array([inputs, *hidden, space.outputs])
         network = cls(sizes, centre, scale, space.reward_scale, points)
         if network.size > MAX_WEIGHTS:
             raise TooLarge(
                 f"This network has {network.size:,} weights, and the limit is {MAX_WEIGHTS:,}. "
-                "Narrow function.hidden, or give the states a few function.features."
+                "Narrow function.hidden."
             )
         return network
 
     @property
     def outputs(self) -> int:
         return int(self.sizes[-1])
+
+    @property
+    def sees_indicators(self) -> bool:
+        """Whether each state has an input of its own, and so tells nothing about another."""
+        return not len(self.centre)
 
     @property
     def size(self) -> int:
@@ -54,7 +65,7 @@ class Network:
         """Uniform, within one over the root of the number of inputs that can be non-zero."""
         layers = []
         for layer, (inputs, outputs) in enumerate(itertools.pairwise(self.sizes)):
-            reach = 1.0 if layer == 0 and not len(self.centre) else inputs**-0.5
+            reach = 1.0 if layer == 0 and self.sees_indicators else inputs**-0.5
             layers.append(rng.uniform(-reach, reach, (inputs + 1) * outputs))
         return np.concatenate(layers)
 

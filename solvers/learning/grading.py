@@ -13,6 +13,7 @@ from solvers.exact.evaluation import policy_values
 from solvers.exact.graph import NOWHERE, approach, chosen_pairs, incoming_of, toward
 from solvers.exact.optimum import auto
 from solvers.exact.solution import Options
+from solvers.learning.relevance import relevant_part
 from solvers.model import Dynamics, Model
 
 _REMEMBERED_BYTES = 1 << 24
@@ -51,12 +52,16 @@ class Grader:
     def optimal_value(self) -> float:
         """At the start, or NaN if not finite."""
         if self._model not in _optima:
-            _optima[self._model] = self._solved()
+            best = self._solved(self._model)
+            if np.isnan(best) and self._gamma == 1:
+                part = relevant_part(self._model, self._starts, self._budget)
+                best = best if part is None else self._solved(part)
+            _optima[self._model] = best
         return _optima[self._model]
 
-    def _solved(self) -> float:
+    def _solved(self, model: Model) -> float:
         try:
-            values = auto(self._model, self._gamma, Options(), self._budget).values
+            values = auto(model, self._gamma, Options(), self._budget).values
         except (InfiniteValue, UndefinedValue, NotConverged):
             return np.nan
         return float(self._chances @ values[self._starts])

@@ -13,9 +13,10 @@ from solvers.exact.chains import mix
 from solvers.exact.evaluation import policy_values
 from solvers.functions.linear import Linear
 from solvers.functions.space import Space
+from solvers.learning.experiment import Experiment
 from solvers.learning.rule import SAMPLED, Rule
 from solvers.learning.schedules import CONSTANT, LINEAR, Schedule
-from solvers.learning.trainer import Experiment, Trainer
+from solvers.learning.trainer import Trainer
 from solvers.learning.tuning import error_limit, full_step, nearest_weights
 from solvers.learning.world import episode_starts
 from solvers.model import Model
@@ -102,5 +103,5 @@ def action_values(
         trace_decay=gamma * trace_decay,
         exploring_starts=True,
     )
-    experiment = Experiment(model, function, rule, None, steps, 0, weights, policy)
-    return Trainer(experiment).run(seed, 0, lambda _: budget.check()).weights
+    experiment = Experiment(model, function, rule, None, steps, policy=policy)
+    return Trainer(experiment).run(seed, 0, lambda _: budget.check(), weights).weights

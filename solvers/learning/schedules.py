@@ -7,6 +7,8 @@ from solvers.compiled import inlined
 
 CONSTANT, LINEAR, EXPONENTIAL, BY_VISITS = range(4)
 
+Clock = tuple[int, int]  # the steps and the episodes so far
+
 
 class Schedule(NamedTuple):
     kind: int
@@ -19,13 +21,14 @@ class Schedule(NamedTuple):
 
 
 @inlined()
-def level(schedule: Schedule, steps: int, episodes: int, visits: Integers, entry: int) -> float:
+def level(schedule: Schedule, clock: Clock, visits: Integers, entry: int) -> float:
     """The value now. A schedule by visits counts this as a visit to `entry`."""
     if schedule.kind == CONSTANT:
         return schedule.start
     if schedule.kind == BY_VISITS:
         visits[entry] += 1
         return max(schedule.end, schedule.start / float(float(visits[entry]) ** schedule.power))
+    steps, episodes = clock
     done = min(1.0, steps * schedule.per_step + episodes * schedule.per_episode)
     if schedule.kind == LINEAR:
         return schedule.start + done * (schedule.end - schedule.start)

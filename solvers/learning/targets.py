@@ -60,7 +60,9 @@ def n_step_returns(
                 evaluate(function, world, estimate, estimate.weights, count, scratch.values)
             for member in range(count):
                 if scratch.weight[member] > 0:
-                    _bootstrap(function, world, rule, estimate, memory, scratch, member, last, epsilon)
+                    _bootstrap(
+                        function, world, rule, estimate, memory, scratch, member, last, epsilon
+                    )
 
 
 @inlined()
@@ -109,7 +111,9 @@ def full_backup(
         own, count = pairs_of(world, state)
         if count:
             evaluate(function, world, estimate, estimate.weights, whole(1), values)
-            worth = expectation(values, values, place(function, world, whole(0), own), count, epsilon)
+            worth = expectation(
+                values, values, place(function, world, whole(0), own), count, epsilon
+            )
             later += world.dynamics.probability[row] * worth
     return float(world.dynamics.reward[pair] + gamma * later)
 
