@@ -57,7 +57,9 @@ def against(work, speed, earned, name, peer, target):
         row(work, f"{speed:,.0f}", f"{name}: needs {missing.name}", "", "", target, "")
     else:
         returns = f"{earned:.1f}, {their_return:.1f}"
-        row(work, f"{speed:,.0f}", name, f"{theirs:,.0f}", f"{speed / theirs:.1f}x", target, returns)
+        row(
+            work, f"{speed:,.0f}", name, f"{theirs:,.0f}", f"{speed / theirs:.1f}x", target, returns
+        )
 
 
 def cliff(api, _):

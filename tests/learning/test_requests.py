@@ -1,0 +1,77 @@
+"""The learners through a real server."""
+
+import pytest
+
+from service.algorithms.learners import LEARNERS
+from tests.learning.driving import learn
+
+CLIFF, CAR = {"example": "cliff-walking"}, {"example": "mountain-car"}
+
+
+def finished(api, body):
+    job = api.post("/jobs", json=body)
+    assert job.status_code == 202, job.text
+    return job.headers["Location"], api.get(job.headers["Location"], params={"wait": 60}).json()
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=lambda learner: learner.name)
+def test_each_example_gives_what_its_schema_says_and_acts(api, learner):
+    settings = dict(learner.example) | ({"steps": 1500} if "steps" in learner.example else {})
+    address, _ = finished(api, {"algorithm": learner.name, **settings})
+    result = api.get(f"{address}/result").json()
+    learner.response.model_validate(result)
+    assert result == learn(learner.name, settings.pop("mdp")["example"], **settings)
+    state = "12" if "policy" in result else [0, 0, 0.1, 0]
+    answer = api.post(f"{address}/act", json={"states": [state]}).json()
+    [action], [values] = answer["actions"], answer["Q"]
+    assert values[str(action)] == max(values.values())
+
+
+def test_a_missing_seed_is_drawn_and_repeats_the_result(api):
+    body = {"algorithm": "td-lambda", "mdp": {"example": "random-walk"}, "episodes": 5}
+    body |= {"vary": {"lambda": [0, 0.5]}, "alpha": {"type": "visits"}, "function": "tiles"}
+    first = api.get(f"{finished(api, body)[0]}/result").json()
+    again = api.get(f"{finished(api, body | {'seed': first['seed']})[0]}/result").json()
+    assert again == first
+    assert first["variants"][0]["V"] != first["variants"][1]["V"]
+
+
+def test_divergence_fails_the_job(api):
+    _, job = finished(api, {"algorithm": "sarsa", "mdp": CAR, "alpha": 50, "episodes": 50})
+    assert job["status"] == "failed"
+    assert job["error"]["type"].endswith("diverged")
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "mdp", "settings", "reason"),
+    [
+        ("sarsa", CLIFF, {"episodes": 5, "steps": 5}, "not both"),
+        ("sarsa", CLIFF, {"alpha": 1.5}, "at most 1"),
+        ("sarsa", CLIFF, {"alpha": 0}, "learns nothing"),
+        ("sarsa", CLIFF, {"epsilon": {"start": 2, "end": 0}}, "at most 1"),
+        ("sarsa", CLIFF, {"lambda": 0.5, "n_steps": 2}, "only one"),
+        ("sarsa", CLIFF, {"vary": {"alpha": [0.1, -1]}}, "vary.alpha"),
+        ("sarsa", CLIFF, {"vary": {"beta": [1]}}, "'beta'"),
+        ("sarsa", CLIFF, {"vary": {"n_steps": [1] * 17, "alpha": [1] * 16}}, "272 combinations"),
+        ("sarsa", CLIFF | {"start": 47}, {}, "terminal state"),
+        ("sarsa", CAR, {"function": {"type": "table"}}, "labelled states"),
+        ("sarsa", CAR, {"alpha": {"type": "visits"}}, "never recur"),
+        ("sarsa", CAR, {"function": {"type": "tiles", "low": [0]}}, "each of the 2 inputs"),
+        ("semi-gradient-dp", CAR, {}, "known model"),
+        ("q-learning", CLIFF, {"double": True}, "target_update"),
+        ("dqn", CAR, {"planning_steps": 2}, "two sources"),
+        ("dqn", CAR, {"steps": 100, "replay": {"warm_up": 100}}, "first update"),
+        ("dqn", CAR, {"replay": {"batch_size": 4096, "updates": 10_000}}, "One step would take"),
+        ("td-lambda", CAR, {"function": "network", "lambda": 0.5}, "linear function"),
+        (
+            "mc-prediction",
+            {"example": "small-gridworld"},
+            {"policy": {str(state): "up" for state in range(16)}},
+            "no finite value from state 1",
+        ),
+    ],
+)
+def test_nonsense_is_refused_at_submit(api, algorithm, mdp, settings, reason):
+    answer = api.post("/jobs", json={"algorithm": algorithm, "mdp": mdp, **settings})
+    assert answer.status_code in (413, 422)
+    assert reason in answer.json()["detail"]
