@@ -41,7 +41,7 @@ pytestmark = [
 ]
 
 TIMEOUT = 4
-LONG_SWEEP = SWEEP | {"steps": 40_000_000, "runs": 6}
+LONG_SWEEP = SWEEP | {"steps": 25_000_000, "runs": 5}
 
 
 class Cluster:

@@ -55,7 +55,7 @@ def result(api, job):
     """Without its timings, which differ from run to run."""
     ended = ending(api, job)
     assert ended["status"] == "succeeded", ended
-    return _untimed(api.get(f"/jobs/{job}/result").json())
+    return untimed(api.get(f"/jobs/{job}/result").json())
 
 
 def under_way(api, request):
@@ -94,7 +94,7 @@ def _cpu_seconds(process):
     return 0
 
 
-def _untimed(node):
+def untimed(node):
     if isinstance(node, dict):
-        return {key: _untimed(value) for key, value in node.items() if key != "seconds"}
-    return [_untimed(value) for value in node] if isinstance(node, list) else node
+        return {key: untimed(value) for key, value in node.items() if key != "seconds"}
+    return [untimed(value) for value in node] if isinstance(node, list) else node

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from service.algorithms import ALGORITHMS
+from service.algorithms.base import Solver
 from tests.jobs.driving import (
     ENDLESS,
     MACHINE,
@@ -169,3 +171,15 @@ def test_an_unknown_job_is_not_found(api, job):
     answers += [api.post(f"/jobs/{job}/cancel"), api.delete(f"/jobs/{job}")]
     answers += [api.post(f"/jobs/{job}/act", json={"states": [0]})]
     assert {answer.status_code for answer in answers} == {404}
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_every_algorithm_runs_as_a_job(api, name):
+    algorithm = ALGORITHMS[name]
+    solved = result(api, submit(api, {"algorithm": name, **algorithm.example}))
+    assert set(solved) <= set(algorithm.response.model_fields) | {"ignored_columns"}
+    if isinstance(algorithm, Solver):
+        path = "/solve" if name == "auto" else f"/solve/{name}"
+        direct = api.post(path, json=algorithm.example).json()
+        assert set(solved) | {"seconds"} == set(direct) | {"seconds"}
+        assert solved["V"] == pytest.approx(direct["V"], abs=1e-5)

@@ -1,0 +1,37 @@
+"""A job's work, without a server."""
+
+from dataclasses import replace
+
+import orjson
+import pytest
+
+from service.algorithms import ALGORITHMS
+from service.examples import build_example
+from service.formats.writers.json import write_json
+from service.jobs.messages import Task
+from service.jobs.submissions import settle
+from service.jobs.tasks import Tasks, folder_of, part_file, write_input
+from service.settings import Settings
+from service.storage.files import Files
+from service.storage.results import read_result
+from tests.jobs.driving import SWEEP, untimed
+
+
+def run(submission, folder):
+    files, parts = Files(str(folder)), submission.parts
+    write_input(files, "job", submission)
+    tasks = [Task("job", parts, part, part_file(part)) for part in range(parts) if parts > 1]
+    for task in [*reversed(tasks), Task("job", parts, None, "result")]:
+        Tasks(files, Settings()).perform(task, lambda progress: None)
+    return untimed(orjson.loads(write_json(read_result(files, f"{folder_of('job')}/result"))))
+
+
+@pytest.mark.parametrize("queued_as", [1, 3])
+def test_a_job_that_another_release_cut_up_differently_has_the_same_result(tmp_path, queued_as):
+    algorithm = ALGORITHMS["q-learning"]
+    fields = {name: value for name, value in SWEEP.items() if name != "algorithm"}
+    request = algorithm.request.model_validate(fields | {"steps": 2_000_000})
+    submission = settle(algorithm, request, build_example("cliff-walking", {}, Settings()), None)
+    assert submission.parts not in (1, 3)
+    older = replace(submission, parts=queued_as)
+    assert run(older, tmp_path / "older") == run(submission, tmp_path / "same")
