@@ -8,6 +8,7 @@ import functools
 import hashlib
 import itertools
 import os
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -38,12 +39,7 @@ CACHE_ROOT = Path(os.environ.get("MDP_KERNEL_CACHE") or platformdirs.user_cache_
 KERNELS: list["Kernel[..., Any]"] = []
 
 _SOURCES = Path(__file__).parent
-# The folders whose compiled code a folder's kernels may contain, besides its own and the top level.
-_INLINES_FROM = {
-    "functions": ("problems",),
-    "learning": ("functions", "problems"),
-    "approximate": ("functions", "problems", "learning"),
-}
+_IMPORT = re.compile(rb"^\s*(?:from|import) solvers\.?([\w.]*)", re.MULTILINE)
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _SCALARS = {
     float: types.float64,
@@ -78,11 +74,11 @@ class Kernel(Generic[P, R]):
         with _compiling:
             if self._dispatcher is None:
                 source = Path(self.function.__code__.co_filename)
-                cache = cache_folder(source.parent)
+                cache = cache_folder(source)
                 numba.config.CACHE_DIR = str(cache)
                 jit = numba.njit(self._signatures(), cache=True, **_OPTIONS, **self._options)
                 # Numba's cache takes no lock of its own.
-                lock = FileLock(cache / f"{source.stem}.{self.function.__name__}.lock")
+                lock = FileLock(cache / f"{self.function.__name__}.lock")
                 with lock.acquire(blocking=wait, poll_interval=0.01):
                     self._dispatcher = jit(self.function)
             return self._dispatcher
@@ -131,13 +127,27 @@ def jit_options(allocates: bool = False, reorders_sums: bool = False) -> dict[st
 
 
 @functools.cache
-def cache_folder(folder: Path) -> Path:
-    """Numba misses a change to a callee in another file, so the sources name the cache."""
-    folders = [_SOURCES, folder, *(_SOURCES / name for name in _INLINES_FROM.get(folder.name, ()))]
+def cache_folder(source: Path) -> Path:
+    """Numba misses a change to a callee in another file, so its imports too name the cache."""
+    needed, waiting = set(), [source]
+    while waiting:
+        if (path := waiting.pop()) not in needed:
+            needed.add(path)
+            waiting += _imports(path)
     digest = hashlib.sha256(f"{numba.__version__} {_SOURCES}".encode())
-    for source in sorted({source for each in folders for source in each.glob("*.py")}):
-        digest.update(source.read_bytes())
-    return CACHE_ROOT / f"{folder.name}-{digest.hexdigest()[:16]}"
+    for path in sorted(needed):
+        digest.update(path.read_bytes())
+    return CACHE_ROOT / f"{source.stem}-{digest.hexdigest()[:16]}"
+
+
+@functools.cache
+def _imports(source: Path) -> list[Path]:
+    """The files of the solvers that a file imports. A package stands for all of its files."""
+    found: list[Path] = []
+    for name in _IMPORT.findall(source.read_bytes()):
+        path = _SOURCES.joinpath(*name.decode().split("."))
+        found += path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")]
+    return found
 
 
 def _alternatives(hint: Any) -> tuple[Any, ...]:

@@ -123,7 +123,7 @@ def _encode_integers(columns: list[NDArray[Any]]) -> tuple[Labels, list[Indices]
         values = _distinct(np.concatenate([_distinct(column) for column in wide]))
         return Labels(values), [values.searchsorted(column).astype(np.uint32) for column in wide]
     # Differences are right modulo 2**32, which is all that a range this narrow needs.
-    offsets = [np.require(column, np.uint32, "CAW") for column in columns]
+    offsets = [np.require(column, np.uint32, ["C", "A", "W"]) for column in columns]
     if low:
         offsets = [column - np.uint32(low % 2**32) for column in offsets]
     present = np.zeros(high - low + 1, np.bool_)
