@@ -24,7 +24,7 @@ def shell_blocks(page):
     return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(shell_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(shell_blocks, PAGES)], ids=lambda page: page.name)
 def test_the_requests_of_a_page_run(page, server, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = PRELUDE + "".join(
