@@ -97,6 +97,8 @@ def reward_read(api, separator, chance, reward, **query):
         (",", "1", "1.234", {}, 1.234),
         (",", "0.5", "1,234", {}, 1234),
         (",", "1", "1,234.5", {}, 1234.5),
+        (",", "0,5", "1.234", {}, 1234),
+        ("\t", "0,5", "1.234", {}, 1234),
         (";", "0,5", "1.234", {}, 1234),
         (";", "0,5", "1,234", {}, 1.234),
         (";", "0.5", "1.234", {}, 1.234),
@@ -116,6 +118,23 @@ def test_numbers(api, separator, chance, reward, query, value):
 @pytest.mark.parametrize(("separator", "reward"), [(",", "1,234"), (";", "1,234"), (";", "1.234")])
 def test_an_ambiguous_number_is_not_guessed(api, separator, reward):
     assert_refused(reward_read(api, separator, "1", reward), "Row 2", reward, "decimal=")
+
+
+def test_a_file_with_both_marks_settles_no_ambiguous_number(api):
+    rows = [(0, 0, 0, "0,5", "2"), (0, 0, 0, "0.5", "2")]
+    assert solved(post_file(api, as_csv(rows), gamma=0))["V"] == pytest.approx({"0": 2})
+    assert_refused(post_file(api, as_csv([*rows, (1, 0, 1, 1, "1.500")])), "Row 4", "decimal=")
+
+
+def test_a_mark_that_shows_late_cannot_contradict_the_rows_above(api):
+    rows = [(state, 0, state, 1, "1.500", "x" * 900) for state in range(3000)]
+    text = as_csv([*rows, (-1, 0, 0, 1, "2,5")], (*HEADER, "note"))
+    assert_refused(post_file(api, text), "Row 3002", "'2,5'", "decimal point")
+    assert solved(post_file(api, text, gamma=0, decimal="comma"))["V"]["0"] == pytest.approx(1500)
+
+
+def test_an_ambiguous_text_in_a_workbook_is_not_guessed(api):
+    assert_refused(post_file(api, as_xlsx([(0, 0, 0, 1, "1.500")]), media.XLSX), "decimal=")
 
 
 @pytest.mark.parametrize(

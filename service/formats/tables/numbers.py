@@ -1,10 +1,9 @@
 """Cells as numbers, the way people write them: `0,5`, `1,234.50`, `70%`, `1/3`, `$12`, `(5)`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
 from service.formats.tables.cells import Cells, as_array, is_text
@@ -23,77 +22,81 @@ _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 class NumberReader:
     """Reads all of one file's numbers with one decimal mark, and guesses none.
 
-    The mark is the one given, or else the one that the file's unambiguous numbers use. Until
-    one is known, `1,234` is refused, and so is `1.234` where commas are usual.
+    The mark is the one given, or else the one that the file's unambiguous numbers use. Without
+    one, `1,234` is refused, and so is `1.234` where commas are usual or were seen. Once a batch
+    has relied on a mark, the later ones must keep to it.
     """
 
     def __init__(self, given: Mark | None = None, *, commas_usual: bool = False) -> None:
-        self._given = given
+        self._mark = given
         self._commas_usual = commas_usual
-        self._seen: set[Mark] = set()
+        self._shown: set[Mark] = set()
 
     def read(self, columns: Sequence[Cells]) -> list[Floats]:
         """NaN stands for any cell that holds no certain number."""
-        parsed = [self._parse_plainly(cells) for cells in columns]
-        if all(numbers is not None for numbers in parsed):
-            return [numbers for numbers in parsed if numbers is not None]
         texts = {i: _Written(pl.Series(cells)) for i, cells in enumerate(columns) if is_text(cells)}
-        for written in texts.values():
-            self._seen |= written.marks_shown()
+        if self._mark is None:
+            self._mark = self._find_mark(texts.values())
         return [
-            texts[i].numbers(self._mark(), self._commas_usual) if numbers is None else numbers
-            for i, numbers in enumerate(parsed)
+            texts[i].numbers(self._mark)
+            if i in texts
+            else as_array(cells).astype(float, copy=False)
+            for i, cells in enumerate(columns)
         ]
 
     def fault(self, cell: Any) -> str:
-        if re.search(rf"(?<![0-9.,]){_EITHER % '.,'}(?![0-9.,])", str(cell)) and not self._mark():
+        if re.search(rf"(?<![0-9.,]){_EITHER % '.,'}(?![0-9.,])", str(cell)) and not self._mark:
             return (
                 "could have a decimal mark or a thousands separator. Add decimal=point or "
                 "decimal=comma to the query."
             )
-        marked = f", with a decimal {self._given}" if self._given else ""
+        marked = f", with a decimal {self._mark}" if self._mark else ""
         return f"is not a finite number. Write one{marked}."
 
-    def _mark(self) -> Mark | None:
-        return self._given or (next(iter(self._seen)) if len(self._seen) == 1 else None)
-
-    def _parse_plainly(self, cells: Cells) -> Floats | None:
-        if isinstance(cells, pl.Series) and is_text(cells):
-            doubtful = self._mark() != "point" and (self._commas_usual or self._seen or self._given)
-            numbers = None if doubtful else cells.cast(pl.Float64, strict=False)
-            if numbers is None or numbers.null_count() > cells.null_count():
-                return None
-            cells = numbers
-        return as_array(cells).astype(np.float64, copy=False)
+    def _find_mark(self, columns: Collection["_Written"]) -> Mark | None:
+        commas = any(column.has(",") for column in columns)
+        if not (commas or self._commas_usual or self._shown):
+            return "point" if any(column.has(".") for column in columns) else None
+        for column in columns:
+            self._shown |= column.marks_shown()
+        return next(iter(self._shown)) if len(self._shown) == 1 else None
 
 
 class _Written:
     """A column of text, parted into its digits and what surrounds them."""
 
     def __init__(self, cells: pl.Series) -> None:
-        text = cells.str.strip_chars()
+        self._digits = cells
         self._divisor: pl.Series | None = None
-        if text.str.contains(r"[^0-9.,eE+-]").any():
-            text = self._undress(text)
-        self._digits = text
-        self._ambiguous = text.str.contains(f"^{_EITHER % '.,'}$").fill_null(False)
-        self._as = {mark: self._read_with(mark) for mark in _SIGNS}
+        self._read: dict[Mark, pl.Series] = {}
+        plain = cells.cast(pl.Float64, strict=False)
+        self._is_plain = plain.null_count() == cells.null_count()
+        if self._is_plain:
+            self._read["point"] = plain
+        elif cells.str.contains(r"[^0-9.,eE+-]").any():
+            self._digits = self._undress(cells.str.strip_chars())
+
+    def has(self, sign: str) -> bool:
+        if sign == "," and self._is_plain:
+            return False
+        return bool(self._digits.str.contains(sign, literal=True).any())
 
     def marks_shown(self) -> set[Mark]:
-        point, comma = (self._as[mark].is_not_null() for mark in _SIGNS)
+        point, comma = (self._as(mark).is_not_null() for mark in _SIGNS)
         shown: dict[Mark, pl.Series] = {"point": point & ~comma, "comma": comma & ~point}
         return {mark for mark, cells in shown.items() if cells.any()}
 
-    def numbers(self, mark: Mark | None, commas_usual: bool) -> Floats:
-        first: Mark = mark or "point"
-        values = self._as[first]
-        if mark is None:
-            values = values.fill_null(self._as["comma"])
-            doubtful = self._ambiguous
-            if not commas_usual and "comma" not in self.marks_shown():
-                doubtful &= self._digits.str.contains(",", literal=True).fill_null(False)
-            values = values.set(doubtful, None)
+    def numbers(self, mark: Mark | None) -> Floats:
+        values = self._as(mark or "point")
+        if mark is None and (self.has(".") or self.has(",")):
+            ambiguous = self._digits.str.contains(f"^{_EITHER % '.,'}$").fill_null(False)
+            values = values.fill_null(self._as("comma")).set(ambiguous, None)
         return as_array(values if self._divisor is None else values / self._divisor)
+
+    def _as(self, mark: Mark) -> pl.Series:
+        if mark not in self._read:
+            self._read[mark] = self._read_with(mark)
+        return self._read[mark]
 
     def _undress(self, text: pl.Series) -> pl.Series:
         text = text.str.replace("^[\u2212\u2013]", "-").str.replace(r"^\(([^+-]*)\)$", "-$1")

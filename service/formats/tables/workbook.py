@@ -53,7 +53,9 @@ def read_workbook(upload: Upload, reading: Reading, known: Callable[[str], bool]
         texts = [sheet.texts[below:, i] for i in wanted]
         yield Batch(below + 1, texts, [column[below:] for column in exact])
 
-    return RawTable(sheet.header.names, batches, reading, NumberReader(options.decimal))
+    # A number is often text just because its mark is not the one of the spreadsheet's language.
+    typed_as_text = NumberReader(options.decimal, commas_usual=True)
+    return RawTable(sheet.header.names, batches, reading, typed_as_text)
 
 
 def _load(book: fastexcel.ExcelReader, name: str, known: Callable[[str], bool]) -> _Sheet:
