@@ -16,7 +16,8 @@ from solvers.exact.certificate import ROUNDOFF, Certifier
 from solvers.exact.chains import ChainSweeps, Restriction
 from solvers.exact.gauss_seidel import GaussSeidel
 from solvers.exact.linear import ChainSolver
-from solvers.exact.operators import Backup
+from solvers.exact.operators import Backup, backup
+from solvers.exact.sources import entered_part
 from solvers.model import Dynamics
 
 # An evaluation cuts the residual to at most this share.
@@ -30,6 +31,8 @@ LEAST_EVIDENCE = 40  # before sweeps may be judged slow
 LAYOUT_COST = 16
 # The rows that in-place sweeps may read for each entry that a linear solve reads, far slower.
 SPREADING_SHARE = 3
+# A policy whose changes fall by this factor in a round will soon settle without them.
+SETTLING = 8
 
 
 class Accelerator:
@@ -76,11 +79,20 @@ class Accelerator:
 
     def _solve(self, values: Floats, step: Backup, goal: float) -> Floats:
         chain, changed = self._adopt(step.policy)
-        residual = step.values - values
+        return self._evaluate(chain, values, step.values, _enough(step, changed, goal))
+
+    def _evaluate(
+        self, chain: Dynamics, values: Floats, backed_up: Floats, enough: float
+    ) -> Floats:
+        if (part := entered_part(chain)) is not None:
+            states, values = part.states, values.copy()
+            values[states] = self._evaluate(part.chain, values[states], backed_up[states], enough)
+            return backup(chain, self._gamma, values).values
+        residual = backed_up - values
         # Solving for mere rounding would magnify it by the horizon, and unsettle the policy.
         residual *= np.abs(residual) > 2 * ROUNDOFF * np.abs(values)
         solver = ChainSolver(chain, self._gamma, self._budget, self._level)
-        correction = solver.solve(residual, residual=_enough(step, changed, goal) / 2)
+        correction = solver.solve(residual, residual=enough / 2)
         self._level = solver.level
         self._spreading.earn(solver.work + SOLVER_COST * _size(chain))
         return values + correction
@@ -133,7 +145,7 @@ class _Spreading:
     def __init__(self, dynamics: Dynamics, gamma: float, back_up: BackUp, budget: Budget) -> None:
         self._credit = -LAYOUT_COST * _size(dynamics)
         self._dynamics, self._gamma, self._back_up, self._budget = dynamics, gamma, back_up, budget
-        self._failures = 0
+        self._failures = self._changes = 0
 
     @cached_property
     def _gauss_seidel(self) -> GaussSeidel:
@@ -148,7 +160,8 @@ class _Spreading:
         It may not: around a loop, the states swept last have gained a lap on the others.
         """
         most, plain = self._credit // _size(self._dynamics), _changes(held, step.policy)
-        if most < 4 or not plain:
+        settling, self._changes = SETTLING * plain < self._changes, plain
+        if most < 4 or not plain or settling:
             return values, step
         swept = self._gauss_seidel.improve(step.values, most)
         swept_step = self._back_up(swept)
