@@ -12,7 +12,7 @@ from service.admission import Lane
 from service.context import Services
 from service.datasets import Datasets
 from service.errors import answer_errors_as_problems
-from service.formats.openapi import describe_request_bodies
+from service.formats.openapi import ERROR_RESPONSES, describe_request_bodies
 from service.jobs.engine import Jobs
 from service.models import Models
 from service.operations.access import Access
@@ -53,7 +53,13 @@ def create_app(settings: Settings) -> FastAPI:
         finally:
             await asyncio.to_thread(services.jobs.stop)
 
-    app = FastAPI(title="mdp-service", lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="mdp-service",
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        responses=ERROR_RESPONSES,
+    )
     app.state.is_closing = lambda: False
     answer_errors_as_problems(app)
     app.include_router(health.router)

@@ -7,15 +7,24 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from schemas.mdp import Mdp
+from schemas.mdp import FileOptions, Mdp
 from schemas.plots import PlotOptions
+from schemas.problems import ProblemDetails
+from service.errors import PROBLEM_JSON
 from service.formats import media
 
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 # The key under which an operation lists its pydantic classes until the document is made.
 _PENDING = "x-request-schemas"
-_SCHEMAS: list[type[BaseModel]] = []
+_SCHEMAS: list[type[BaseModel]] = [ProblemDetails]
+
+_PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": _REFERENCE.format(model=ProblemDetails.__name__)}}}
+# With a 4XX of its own, a route does not get FastAPI's description of a 422.
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "The request is refused.", "content": _PROBLEM},
+    "5XX": {"description": "The service cannot answer now.", "content": _PROBLEM},
+}
 
 _MODEL_QUERY = {
     "gamma": {"type": "number", "minimum": 0, "maximum": 1},
@@ -24,10 +33,13 @@ _MODEL_QUERY = {
     "start": {"type": "string"},
     "normalize": {"type": "boolean"},
 }
-_PLOT_QUERY = [
-    {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
-    for name, schema in PlotOptions.model_json_schema()["properties"].items()
-]
+
+
+def _as_query(options: type[BaseModel]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in options.model_json_schema()["properties"].items()
+    ]
 
 
 def request_body(
@@ -57,8 +69,12 @@ def request_body(
             "description": f"For a file. {Mdp.model_fields[name].description}",
         }
         for name, schema in _MODEL_QUERY.items()
+        if model_in_query
     ]
-    return {"requestBody": body} | ({"parameters": parameters} if model_in_query else {})
+    return {
+        "requestBody": body,
+        "parameters": parameters + (_as_query(FileOptions) if file_types else []),
+    }
 
 
 def other_forms(media_types: Sequence[str]) -> dict[int | str, dict[str, Any]]:
@@ -90,7 +106,10 @@ def _resolve(document: dict[str, Any]) -> None:
     for operations in document["paths"].values():
         for operation in operations.values():
             if media.SVG in operation["responses"].get("200", {}).get("content", {}):
-                operation["parameters"] = [*operation.get("parameters", ()), *_PLOT_QUERY]
+                operation["parameters"] = [
+                    *operation.get("parameters", ()),
+                    *_as_query(PlotOptions),
+                ]
             body = operation.get("requestBody", {}).get("content", {}).get(media.JSON, {})
             if choices := [references[_SCHEMAS[i], "validation"] for i in body.pop(_PENDING, ())]:
                 body["schema"] = choices[0] if len(choices) == 1 else {"anyOf": choices}
