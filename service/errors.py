@@ -35,6 +35,10 @@ class NotAcceptable(MdpError):
     kind = "not-acceptable"
 
 
+class Stalled(MdpError):
+    kind = "upload-stalled"
+
+
 class Conflict(MdpError):
     kind = "conflict"
 
@@ -74,6 +78,7 @@ _STATUS = {
     Forbidden: 403,
     NotFound: 404,
     NotAcceptable: 406,
+    Stalled: 408,
     Conflict: 409,
     TooLarge: 413,
     UnsupportedMediaType: 415,
@@ -85,6 +90,7 @@ _STATUS = {
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "2"},
 }

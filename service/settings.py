@@ -59,6 +59,8 @@ class Settings(BaseSettings):
     """The largest body."""
     max_upload_bytes: PositiveInt = 16 * 2**30
     """All bodies that are held at once, most of it on disk. Past it, an upload gets a 429."""
+    upload_timeout: PositiveFloat = 60
+    """Seconds that a body may pause in the middle. Past it, an upload gets a 408."""
     max_unpacked_bytes: PositiveInt = 8 * 2**30
     """The most that an npz or Parquet file may unpack to. An xlsx file may have a sixteenth."""
     max_unpack_ratio: PositiveInt = 200

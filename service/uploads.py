@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from fastapi import Request
 
-from service.errors import Busy, Malformed, StorageFull, UnsupportedMediaType
+from service.errors import Busy, Malformed, Stalled, StorageFull, UnsupportedMediaType
 from service.formats import media
 from service.settings import Settings
 from solvers.errors import Cancelled, TooLarge
@@ -60,7 +60,7 @@ class Uploads:
         try:
             more = True
             while more:
-                chunk, more = await _next_chunk(http)
+                chunk, more = await _next_chunk(http, self._settings.upload_timeout)
                 self._check(spool.size + len(chunk), arriving=len(chunk))
                 self._held += len(chunk)
                 await spool.add(chunk, min(ONE_IN_MEMORY, ALL_IN_MEMORY // self._bodies))
@@ -100,8 +100,15 @@ def writing_temporary(settings: Settings, file: BinaryIO | None = None) -> Itera
         raise StorageFull(f"The data folder cannot be written: {error.strerror}.") from error
 
 
-async def _next_chunk(http: Request) -> tuple[bytes, bool]:
-    message = await http.receive()
+async def _next_chunk(http: Request, seconds: float) -> tuple[bytes, bool]:
+    # Uvicorn waits for a body without end, and what has come would keep its room for as long.
+    try:
+        async with asyncio.timeout(seconds):
+            message = await http.receive()
+    except TimeoutError:
+        raise Stalled(
+            f"No more of the body came for {seconds:g} s (MDP_UPLOAD_TIMEOUT). Send it again."
+        ) from None
     if message["type"] == "http.disconnect":
         raise Cancelled("The client left before its upload ended.")
     return message.get("body", b""), message.get("more_body", False)

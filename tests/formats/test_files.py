@@ -1,6 +1,9 @@
 """Files as people really have them."""
 
 import datetime
+import io
+import re
+import zipfile
 
 import numpy as np
 import polars as pl
@@ -212,6 +215,7 @@ def test_a_workbook_keeps_every_digit_beside_numbers_typed_as_text(api):
     [
         lambda book, sheet: sheet.write_formula("F4", "=1/0", None, "#DIV/0!"),
         lambda book, sheet: sheet.write_formula("F4", "=1+2"),
+        lambda book, sheet: sheet.write_boolean("F4", True),
         lambda book, sheet: sheet.write_datetime(
             "F4", datetime.date(2024, 1, 3), book.add_format({"num_format": "d-mmm"})
         ),
@@ -220,6 +224,38 @@ def test_a_workbook_keeps_every_digit_beside_numbers_typed_as_text(api):
 def test_a_workbook_cell_that_holds_no_number(api, edit):
     body = as_xlsx(MACHINE, corner=(1, 1), edit=edit)
     assert_refused(post_file(api, body, media.XLSX), "Row 4, column 'reward'")
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(api):
+    def merge(book, sheet):
+        for cells, value in {
+            "B1:F1": "A title",
+            "B3:B4": "new",
+            "C3:C5": "run",
+            "F3:F4": 10,
+        }.items():
+            sheet.merge_range(cells, value)
+
+    answer = solved(post_file(api, as_xlsx(MACHINE, corner=(1, 1), edit=merge), media.XLSX))
+    assert answer["V"] == pytest.approx(MACHINE_VALUES, abs=1e-6)
+
+
+def without_references(workbook):
+    """As programs write it that leave each cell's place to be counted."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook)) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb' r="\w+"', b"", old.read(name)))
+    return file.getvalue()
+
+
+def test_a_workbook_whose_cells_do_not_say_where_they_are(api):
+    body = without_references(as_xlsx([(0, 0, 0, "1,0", "1.500"), (1, 0, 1, 1, 1.5)]))
+    assert solved(post_file(api, body, media.XLSX, gamma=0))["V"] == {"0": 1500, "1": 1.5}
+    body = as_xlsx(
+        MACHINE, edit=lambda book, sheet: sheet.write_formula("E3", "=NA()", None, "#N/A")
+    )
+    assert_refused(post_file(api, without_references(body), media.XLSX), "Row 3, column 'reward'")
 
 
 def test_a_workbook_with_two_tables_needs_the_sheet(api):

@@ -13,7 +13,9 @@ import polars as pl
 import psutil
 import pytest
 
+from service import errors
 from service.formats import media
+from solvers.errors import MdpError
 from tests.formats.forms import (
     FILES,
     HEADER,
@@ -29,7 +31,7 @@ from tests.formats.forms import (
     post_json,
     solved,
 )
-from tests.servers import running_server, wait_until
+from tests.servers import ROOT, running_server, wait_until
 
 # So near to 1 that plain sweeps would take days.
 ENDLESS = {
@@ -44,6 +46,7 @@ def small_server(tmp_path_factory):
     limits = {
         "max_body_bytes": 200_000,
         "max_upload_bytes": 300_000,
+        "upload_timeout": 2,
         "max_unpacked_bytes": 2_000_000,
         "max_transitions": 100,
         "max_option_bytes": 2000,
@@ -88,6 +91,18 @@ def test_unfinished_uploads_share_one_bound(small_server, limited):
     with sent(small_server, "/models", " " * 190_000, length=190_001):
         wait_until(lambda: post_file(limited, body, media.JSON).status_code == 429)
     wait_until(lambda: post_file(limited, body, media.JSON).status_code == 200)
+
+
+def test_a_stalled_upload_is_ended(small_server):
+    with sent(small_server, "/models", "{", length=100) as link:
+        assert link.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def test_every_error_type_is_documented():
+    page = (ROOT / "docs" / "limits.md").read_text()
+    kinds = {error.kind for error in MdpError.__subclasses__() if hasattr(error, "kind")}
+    assert errors.Stalled.kind in kinds
+    assert [kind for kind in kinds if f"`{kind}`" not in page] == []
 
 
 @pytest.mark.parametrize("kind", FILES)

@@ -15,7 +15,7 @@ from service.formats.reading import Reading
 from service.formats.tables.header import ROWS_SEARCHED, Header, file_options, find_header
 from service.formats.tables.numbers import NumberReader
 from service.formats.tables.raw import Batch, RawTable
-from service.formats.tables.sheets import survey_sheets
+from service.formats.tables.sheets import Survey, survey_sheets
 from service.formats.tables.zipped import open_zip
 from service.uploads import Upload
 from solvers.errors import InvalidModel
@@ -43,15 +43,15 @@ def read_workbook(upload: Upload, reading: Reading, known: Callable[[str], bool]
         sheet = _choose(_load(book, name, known) for name in surveys)
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        below, cells = sheet.header.row + 1, surveys[sheet.name]
-        _refuse_spoiled(sheet, cells.filter("spoiled"), wanted)
+        below, survey = sheet.header.row + 1, surveys[sheet.name]
+        _refuse_spoiled(sheet, survey.spoiled, wanted)
         # As text, a number has only nine decimals.
         with _intact():
             numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
             frame = numbers.to_polars()
-            exact = [_without_text(frame[:, i], sheet.first_column + i, cells) for i in wanted]
-        texts = [sheet.texts[below:, i] for i in wanted]
-        yield Batch(below + 1, texts, [column[below:] for column in exact])
+            columns = [_column(sheet, frame[:, place], place, survey) for place in wanted]
+        texts, exact = zip(*columns, strict=True)
+        yield Batch(below + 1, texts, exact)
 
     # A number is often text just because its mark is not the one of the spreadsheet's language.
     typed_as_text = NumberReader(options.decimal, commas_usual=True)
@@ -81,9 +81,17 @@ def _choose(sheets: Iterator[_Sheet]) -> _Sheet:
     return tables[0]
 
 
-def _without_text(numbers: pl.Series, place: int, cells: pl.DataFrame) -> pl.Series:
-    rows = cells.filter(column=place + 1)["row"]
-    return numbers.set((pl.int_range(len(numbers), eager=True) + 1).is_in(rows.implode()), None)
+def _column(
+    sheet: _Sheet, numbers: pl.Series, place: int, survey: Survey
+) -> tuple[pl.Series, pl.Series]:
+    """The cells below the header as text, and those that are numbers as numbers."""
+    column, below = sheet.first_column + place + 1, sheet.header.row + 1
+    rows = pl.int_range(below + 1, len(numbers) + 1, eager=True).to_frame("own")
+    merged = survey.merged.filter(pl.col("row") > below, column=column)
+    first = pl.when(pl.col("own") <= pl.col("bottom")).then("row").otherwise("own")
+    shown = rows.join_asof(merged, left_on="own", right_on="row").select(first).to_series()
+    is_text = shown.is_in(survey.not_numbers.filter(column=column)["row"].implode())
+    return sheet.texts[:, place].gather(shown - 1), numbers.gather(shown - 1).set(is_text, None)
 
 
 def _refuse_spoiled(sheet: _Sheet, cells: pl.DataFrame, wanted: Sequence[int]) -> None:
@@ -91,10 +99,10 @@ def _refuse_spoiled(sheet: _Sheet, cells: pl.DataFrame, wanted: Sequence[int]) -
     columns = [sheet.first_column + place + 1 for place in wanted]
     spoiled = cells.filter(pl.col("column").is_in(columns) & (pl.col("row") > sheet.header.row + 1))
     if len(spoiled):
-        row, column, cell = spoiled.select("row", "column", "cell").row(0)
+        row, column = spoiled.row(0)
         name = sheet.header.names[column - sheet.first_column - 1]
         raise InvalidModel(
-            f"Row {row}, column {quoted(name)}: cell {cell} holds an error, or a formula that was "
+            f"Row {row}, column {quoted(name)}: the cell holds an error, or a formula that was "
             "never calculated. Open the workbook, correct it, and save it again."
         )
 
