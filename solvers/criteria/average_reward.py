@@ -5,6 +5,7 @@ has the best bias.
 """
 
 import hashlib
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from solvers.criteria.gain_bounds import bound_gain
 from solvers.criteria.long_run import LongRun
 from solvers.exact.certificate import beyond_float64, tolerance_for
 from solvers.exact.chains import restrict, state_rewards
+from solvers.exact.ending import optimum_by_ending
 from solvers.exact.operators import backup, q_values
 from solvers.exact.optimum import auto
 from solvers.exact.solution import Options, Solution, Trace
@@ -22,8 +24,12 @@ from solvers.model import Model
 
 # A far-sighted discounted optimum is cheap, and nearly always a round or two from this one.
 FAR_SIGHTED = 1 - 1e-5
+# A model that needs this many rounds has longer horizons, and gets a longer look.
+SLOW_ROUNDS, VERY_FAR_SIGHTED = 8, 1 - 1e-13
 # Scores closer than this, relative to their scale, are tied: the linear solves are no finer.
 TIE = 1e-11
+# Where nearly all actions tie, ever finer differences can be found for a very long time.
+STILL, IDLE_ROUNDS = 1e-8, 12
 
 
 @dataclass(frozen=True)
@@ -35,21 +41,29 @@ class AverageReward:
 
 
 def average_reward(model: Model, options: Options, budget: Budget) -> AverageReward:
-    trace, seen = Trace() if options.trace else None, set()
+    trace, seen, idle = Trace() if options.trace else None, set(), 0
     policy, before = _first_policy(model, options, budget), np.zeros(model.layout.size)
-    while True:
+    for rounds in itertools.count(1):
         budget.check()
         chain = restrict(model.dynamics, policy)
         long_run = LongRun(chain, budget)
         gain, bias = long_run.split(state_rewards(chain))
+        change = float(np.abs(bias - before).max())
+        idle = idle + 1 if change <= STILL * model.largest_reward else 0
         if trace is not None:
-            trace.record(float(np.abs(bias - before).max()), None, bias, policy)
+            trace.record(change, None, bias, policy)
         seen.add(_fingerprint(policy))
         improved, best_pairs = _improve(model, policy, long_run, gain, bias)
         # Meeting an earlier policy again means that only rounding tells them apart.
-        if _fingerprint(improved) in seen or len(seen) == options.max_iterations:
+        if (
+            _fingerprint(improved) in seen
+            or idle == IDLE_ROUNDS
+            or rounds == options.max_iterations
+        ):
             break
         policy, before = improved, bias
+        if rounds == SLOW_ROUNDS:
+            policy, seen = _leap(model, policy, gain, budget), set()
 
     bounds = bound_gain(model, policy, gain, bias, budget)
     largest = float(np.abs([gain, bias]).max())
@@ -63,7 +77,7 @@ def average_reward(model: Model, options: Options, budget: Budget) -> AverageRew
         error_bound=bounds.error_bound,
         policy_loss_bound=bounds.policy_loss_bound,
         tolerance=tolerance,
-        iterations=len(seen),
+        iterations=rounds,
         trace=trace,
     )
     q = q_values(model.dynamics, 1.0, bias) - gain[model.layout.pair_state]
@@ -75,6 +89,14 @@ def _first_policy(model: Model, options: Options, budget: Budget) -> Choices:
         return backup(model.dynamics, 1.0, options.initial_values).policy
     rough = Options(tolerance=model.largest_reward or 1.0, max_iterations=10_000)
     return auto(model, FAR_SIGHTED, rough, budget).policy
+
+
+def _leap(model: Model, policy: Choices, gain: Floats, budget: Budget) -> Choices:
+    """With the gain taken off the rewards, values stay small however long the horizon is."""
+    level = 0.0 if model.layout.terminal.any() else float(gain.max())
+    relative = model.dynamics._replace(reward=model.dynamics.reward - level)
+    accuracy = TIE * model.largest_reward / 1000
+    return optimum_by_ending(relative, VERY_FAR_SIGHTED, policy, accuracy, budget).policy
 
 
 def _improve(

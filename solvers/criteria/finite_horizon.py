@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from solvers.arrays import Choices, Floats
 from solvers.budget import Budget
+from solvers.exact.backups import fastest_backup
 from solvers.exact.certificate import (
     MARGIN,
     Certifier,
@@ -12,7 +13,7 @@ from solvers.exact.certificate import (
     reward_error_in_play,
     tolerance_for,
 )
-from solvers.exact.operators import backup
+from solvers.exact.chains import Restriction
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.model import Model
 
@@ -42,10 +43,12 @@ def finite_horizon(
     trace = Trace() if options.trace else None
     steps = min(horizon, options.max_iterations or horizon)
     stages: list[Stage] = []
+    certifier = Certifier.of(model, gamma)
+    back_up = fastest_backup(model.dynamics, certifier, Restriction(model.dynamics))
     values, largest, done = final_values, 0.0, 0
     while done < steps:
         budget.check(done / steps)
-        step = backup(model.dynamics, gamma, values)
+        step = back_up(values)
         # Once the values stop changing, every earlier stage is this one again.
         repeats = steps - done if step.change == 0 else 1
         stage = Stage(step.values, step.policy, values)
@@ -56,7 +59,7 @@ def finite_horizon(
         values, largest, done = step.values, max(largest, step.magnitude), done + repeats
 
     inherited = steps if gamma == 1 else min(steps, 1 / (1 - gamma))
-    each = Certifier.of(model, gamma).noise(largest) + reward_error_in_play(model, largest)
+    each = certifier.noise(largest) + reward_error_in_play(model, largest)
     error = MARGIN * inherited * each
     tolerance = tolerance_for(options.tolerance, model, largest, error)
     if error > tolerance and options.max_iterations is None:

@@ -14,6 +14,7 @@ from solvers.exact.acyclic import acyclic_values, looks_acyclic
 from solvers.exact.backups import BackUp, fastest_backup
 from solvers.exact.certificate import ROUNDOFF, Certifier
 from solvers.exact.chains import ChainSweeps, Restriction
+from solvers.exact.ending import optimum_by_ending
 from solvers.exact.gauss_seidel import GaussSeidel
 from solvers.exact.linear import ChainSolver
 from solvers.exact.operators import Backup, backup
@@ -33,6 +34,7 @@ LAYOUT_COST = 16
 SPREADING_SHARE = 3
 # A policy whose changes fall by this factor in a round will soon settle without them.
 SETTLING = 8
+MANY_ROUNDS = 16
 
 
 class Accelerator:
@@ -49,6 +51,7 @@ class Accelerator:
         self._policy: Choices | None = None  # the last one evaluated
         self._slow = self._searched = False
         self._level = 0
+        self._moves: list[int] = []  # the choices that each round of linear solves found to change
 
     def advance(self, values: Floats, step: Backup, goal: float) -> Floats:
         """`step` is the backup of `values`, and `goal` the span of Tv - v that ends the solve."""
@@ -61,6 +64,9 @@ class Accelerator:
             chain, changed = self._adopt(step.policy)
             return self._sweeping.evaluate(chain, step, _enough(step, changed, goal), changed)
         self.method = "policy-iteration"
+        if self._creeps(step.policy):
+            found = optimum_by_ending(self._dynamics, self._gamma, step.policy, goal, self._budget)
+            return found.values
         values, step = self._spreading.improve(values, step, self._policy)
         return values if step.span <= goal else self._solve(values, step, goal)
 
@@ -71,6 +77,13 @@ class Accelerator:
             return None
         self._searched = True
         return acyclic_values(self._dynamics, self._gamma)
+
+    def _creeps(self, policy: Choices) -> bool:
+        """Whether the last half of many rounds has brought the policy no nearer to settling."""
+        moves = self._moves
+        moves.append(_changes(self._policy, policy))
+        many = len(moves) >= MANY_ROUNDS and len(moves).bit_count() == 1
+        return many and 4 * moves[-1] > moves[len(moves) // 2]
 
     def _adopt(self, policy: Choices) -> tuple[Dynamics, float]:
         """Its chain, and the share of choices that changed."""

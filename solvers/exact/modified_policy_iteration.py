@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.budget import Budget
-from solvers.exact.chains import restrict
+from solvers.exact.backups import fastest_backup
+from solvers.exact.certificate import Certifier
+from solvers.exact.chains import Restriction, restrict
 from solvers.exact.greedy import greedy_policy
-from solvers.exact.operators import backup
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.exact.sweeps import Sweeper
 from solvers.exact.target import Progress, target_of
@@ -28,13 +29,14 @@ def modified_policy_iteration(
     if options.initial_policy is not None:
         chain = restrict(dynamics, target.completed(options.initial_policy))
         Sweeper(chain, gamma, values, False, budget).run(evaluation_sweeps, 0.0)
-    policy, steady = None, 0
+    policy, steady, restriction = None, 0, Restriction(dynamics)
+    back_up = fastest_backup(dynamics, Certifier.of(model, gamma), Restriction(dynamics))
     for iteration in range(1, MOST_ROUNDS + 1):
         budget.check()
-        step = backup(dynamics, gamma, values)
+        step = back_up(values)
         if policy is None or not np.array_equal(step.policy, policy):
-            chain, policy, steady = restrict(dynamics, step.policy), step.policy, 0
-        values, steady = step.values, steady + 1
+            chain, policy, steady = restriction.to(step.policy), step.policy, 0
+        values, steady = step.values.copy(), steady + 1
         Sweeper(chain, gamma, values, False, budget).run(evaluation_sweeps, 0.0)
         if trace is not None:
             trace.record(step.change, target.judge(values).error_bound, values, policy)

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from benchmarks import episodic
 from solvers.arrays import NO_PAIR
 from solvers.budget import Budget
 from solvers.criteria.average_reward import average_reward
@@ -10,6 +11,7 @@ from solvers.exact.solution import Options
 from solvers.problems.columns import broadcast_table
 from solvers.tables.build import build_model
 from tests.brute_force import random_tiny
+from tests.models import model_of
 
 
 def gain_and_bias(model, pairs):
@@ -83,3 +85,12 @@ def test_a_periodic_chain_of_costs_needs_no_gamma(api):
     assert answer["V"] == pytest.approx({"day": 0.5, "night": -0.5})
     assert answer["Q"]["day"] == pytest.approx({"wait": 0.5})
     assert answer["converged"]
+
+
+def test_the_bias_of_a_long_game_that_ends_is_its_total_reward():
+    """A fair game is won with the share of the goal that one holds."""
+    columns = episodic.fair_game(5000)
+    model = model_of(columns, terminal_states=columns.pop("terminal_states").tolist())
+    found = average_reward(model, Options(), Budget(60))
+    assert found.solution.iterations < 30 and not found.gain.any()
+    assert found.solution.values == pytest.approx(np.arange(5000) / 5000, abs=1e-6)

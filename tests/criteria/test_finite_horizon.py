@@ -5,11 +5,15 @@ from functools import cache
 import gymnasium
 import numpy as np
 import pytest
+from quantecon.markov import backward_induction
 
+from benchmarks import unlike, workloads
+from benchmarks.peers import Matrices, quantecon_model
 from solvers.budget import Budget
 from solvers.criteria.finite_horizon import finite_horizon
 from solvers.exact.solution import Options
 from tests.brute_force import END, random_tiny
+from tests.models import model_of
 
 PATH = "/solve/finite-horizon"
 GROWTH = {
@@ -87,3 +91,13 @@ def test_a_long_horizon_is_quick_once_values_settle_but_its_stages_are_refused(a
     request = {"mdp": {"example": "chain-walk"}, "horizon": 10**12}
     assert api.post(PATH, json=request).json()["V"]["1"] == pytest.approx(8.1)
     assert api.post(PATH, json=request | {"include": ["stages"]}).status_code == 413
+
+
+@pytest.mark.parametrize("family", ["random", "inventory", "savings", "routes"])
+def test_the_cheaper_backups_of_larger_models_agree_with_quantecon(family):
+    columns = (workloads.FAMILIES | unlike.FAMILIES)[family](0.06, seed=3)
+    model, horizon = model_of(columns), 25
+    final = np.random.default_rng(0).normal(size=model.layout.size)
+    truth, _ = backward_induction(quantecon_model(Matrices(columns)), horizon, final)
+    plan = finite_horizon(model, model.gamma, horizon, final, True, Options(), Budget(60))
+    assert np.array([stage.values for stage in plan.stages]) == pytest.approx(truth[:-1], abs=1e-9)

@@ -7,16 +7,18 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from benchmarks import unlike, workloads
+from benchmarks import episodic, unlike, workloads
 from benchmarks.peers import Matrices, quantecon_model
 from benchmarks.workloads import table
 from solvers.budget import Budget
 from solvers.errors import NotConverged, TimeLimit
 from solvers.exact import acceleration, operators
 from solvers.exact.certificate import Certifier
+from solvers.exact.chains import restrict
 from solvers.exact.discounted import auto, value_iteration
 from solvers.exact.operators import backup
 from solvers.exact.solution import Options
+from solvers.exact.sources import entered_part
 from tests.brute_force import random_tiny
 from tests.models import model_of
 
@@ -117,6 +119,28 @@ def test_a_better_choice_crosses_a_long_corridor_in_few_iterations():
     solution = solve(model_of(unlike.shuffled(columns, 0)))
     assert solution.iterations < 20
     assert np.sort(solution.values) == pytest.approx(1e4 * 0.9999 ** np.arange(n)[::-1], abs=1e-6)
+
+
+def test_choices_that_pay_only_together_cross_a_corridor_in_few_iterations():
+    """Each step toward the prize may slip back, and quitting beats a step with no sequel."""
+    columns = episodic.corridor(20_000) | {"gamma": 0.99999}
+    del columns["terminal_states"]
+    columns["reward"][columns["state"] == 0] = 0
+    columns["next_state"][columns["state"] == 0] = 0
+    solution = solve(model_of(columns))
+    assert solution.iterations < 30
+    assert Matrices(columns).error(solution.values) <= 1e-6
+
+
+@pytest.mark.parametrize("family", ["replacement", "routes"])
+def test_states_that_nothing_enters_get_their_values_all_the_same(family, monkeypatch):
+    monkeypatch.setattr(acceleration, "SOLVING_COST", 0)
+    columns = FAMILIES[family](0.05, seed=2)
+    model = model_of(columns)
+    solution = solve(model)
+    assert entered_part(restrict(model.dynamics, solution.policy)) is not None
+    assert solution.method == "policy-iteration"
+    assert Matrices(columns).error(solution.values) <= 1e-6
 
 
 def test_a_model_with_no_cycle_takes_one_sweep_and_a_deep_one_little_more():
