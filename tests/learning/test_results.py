@@ -184,17 +184,26 @@ def test_off_policy_divergence_is_an_error():
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 1])
-def test_linear_td_lambda_ends_between_the_best_of_its_class_and_the_bound(decay):
+def test_linear_td_lambda_nears_its_fixed_point_which_obeys_the_bound(decay):
     model, function = example("chain-walk", states=8), {"type": "linear", "degree": 2}
-    settings = {"lambda": decay, "alpha": {"start": 0.01, "end": 0}, "max_episode_steps": 10**5}
-    grades = learn("td-lambda", model, function=function, steps=10**6, **settings)["evaluation"]
+    settings = {"lambda": decay, "alpha": {"start": 2e-4, "end": 0}, "max_episode_steps": 10**5}
+    result = learn("td-lambda", model, function=function, steps=3 * 10**6, **settings)
+    grades, learned = result["evaluation"], np.array(list(result["V"].values()))
     # The uniform policy is a symmetric walk, so it visits all states alike.
-    moves = (np.eye(8, k=1) + np.eye(8, k=-1) + np.diag([1, 0, 0, 0, 0, 0, 0, 1])) / 2
-    values = np.linalg.solve(np.eye(8) - 0.9 * moves, [1, 0, 0, 0, 0, 0, 0, 1])
+    pay, basis = np.array([1, 0, 0, 0, 0, 0, 0, 1]), np.vander(range(8), 3)
+    onward = 0.9 * (np.eye(8, k=1) + np.eye(8, k=-1) + np.diag(pay)) / 2
+    values = np.linalg.solve(np.eye(8) - onward, pay)
+    traces = basis.T @ np.linalg.inv(np.eye(8) - decay * onward)
+    limit = basis @ np.linalg.solve(traces @ (np.eye(8) - onward) @ basis, traces @ pay)
     best = np.std(np.polyval(np.polyfit(range(8), values, 2), range(8)) - values)
     assert grades["best_error"] == pytest.approx(best)
     assert grades["bound"] == pytest.approx(best * (1 - 0.9 * decay) / 0.1)
-    assert best <= grades["weighted_error"][0] <= grades["bound"] + 0.01
+    assert grades["weighted_error"] == pytest.approx([np.mean((learned - values) ** 2) ** 0.5])
+    # The bound is on the limit, and leaves no room at lambda 1. A run keeps some sampling noise,
+    # most of it in the common level of the values.
+    assert np.std(limit - values) <= grades["bound"] + 1e-12
+    assert abs(np.mean(learned - limit)) < 0.06
+    assert np.std(learned - limit) < 0.015
 
 
 def test_act_on_a_simulator_refuses_to_guess():

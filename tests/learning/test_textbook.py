@@ -43,9 +43,10 @@ def test_returns_on_the_cliff(algorithm, late, error, early):
 
 
 def test_on_policy_control_nears_the_best_soft_policy():
-    result = learn("semi-gradient-dp", "cliff-walking", episodes=2000, epsilon=0.1)
+    # Far corners keep their optimistic first values until exploration has reached them often.
+    result = learn("semi-gradient-dp", "cliff-walking", episodes=50_000, epsilon=0.1)
     greedy, all_actions = result["V"]["36"], np.mean(list(result["Q"]["36"].values()))
-    assert 0.9 * greedy + 0.1 * all_actions == pytest.approx(-20.708, abs=2e-3)
+    assert 0.9 * greedy + 0.1 * all_actions == pytest.approx(-20.708, abs=5e-4)
 
 
 @pytest.mark.parametrize(
