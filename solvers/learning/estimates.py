@@ -10,17 +10,16 @@ from numba.extending import overload
 
 from solvers.arrays import Floats, Indices, Integers, Matrix
 from solvers.compiled import inlined, jit_options
-from solvers.functions.features import Basis, encode
+from solvers.functions.features import TILES, Basis, encode
 from solvers.functions.layers import Layers, descend, differentiate, forward
 from solvers.learning.chance import unsigned, whole
+from solvers.learning.traces import FADED, Traces, catch_up, mark, spread
 from solvers.learning.world import World, pairs_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Features are kept for this many recent inputs, since most are evaluated and soon after fitted.
 KEPT = 16
-# A trace or a feature this much smaller than the largest changes nothing in float64.
-_FADED = 1e-17
 
 
 class Table(NamedTuple):
@@ -52,10 +51,7 @@ class Estimate(NamedTuple):
     kept: Integers
     number: Indices
     value: Floats
-    # Eligibility traces, by weight, each already multiplied by its step size.
-    trace_decay: float
-    trace: Floats
-    traced: Integers  # how many are not zero, and then which
+    traces: Traces
 
 
 @inlined()
@@ -68,13 +64,6 @@ def values_of(world: World, estimate: Estimate, state: int) -> tuple[int, int]:
 @inlined()
 def forget_features(estimate: Estimate, row: int) -> None:
     estimate.kept[row & (KEPT - 1)] = -1
-
-
-@inlined()
-def clear_traces(estimate: Estimate) -> None:
-    for entry in range(1, estimate.traced[0] + 1):
-        estimate.trace[estimate.traced[entry]] = 0.0
-    estimate.traced[0] = 0
 
 
 def _evaluate_table(
@@ -102,7 +91,7 @@ def _fit_table(function: Table, estimate: Estimate, count: int) -> float:
 
 @inlined()
 def _features(basis: Basis, estimate: Estimate, row: int) -> int:
-    """Where the features of this row of `points` are kept."""
+    """Where the features of this row of `points` are kept. Their weights are then up to date."""
     line, active = row & (KEPT - 1), len(basis.shape)
     at = line * active
     if estimate.kept[line] != row:
@@ -114,82 +103,97 @@ def _features(basis: Basis, estimate: Estimate, row: int) -> int:
                 unmixed[feature], own[feature] = own[feature], 0.0
             for source in range(active):
                 share, mixing = unmixed[source], basis.mixing[source]
-                if share > _FADED:
+                if share > FADED:
                     for feature in range(active):
                         own[feature] += share * mixing[feature]
+    if estimate.traces.decay > 0:
+        for entry in range(at, at + active):
+            for column in range(estimate.outputs):
+                catch_up(estimate.traces, estimate.weights, _first_weight(estimate, entry) + column)
     return at
 
 
 @inlined()
-def _weighted_sum(estimate: Estimate, weights: Floats, at: int, active: int, column: int) -> float:
-    total = 0.0
-    for entry in range(at, at + active):
-        weight = unsigned(estimate.number[unsigned(entry)] * estimate.outputs + column)
-        total += estimate.value[unsigned(entry)] * weights[weight]
+def _first_weight(estimate: Estimate, entry: int) -> int:
+    """A kept feature has a weight for each output, from this one on."""
+    return whole(estimate.number[unsigned(entry)]) * estimate.outputs
+
+
+@inlined()
+def _value(basis: Basis, estimate: Estimate, entry: int) -> float:
+    """The compiler makes a shorter loop for tiles, which need no multiplying."""
+    return 1.0 if basis.kind == TILES else estimate.value[unsigned(entry)]
+
+
+@inlined()
+def _weighted_sum(basis: Basis, estimate: Estimate, weights: Floats, at: int, pair: int) -> float:
+    total, column = 0.0, estimate.column[unsigned(pair)]
+    for entry in range(at, at + len(basis.shape)):
+        weight = unsigned(_first_weight(estimate, entry) + column)
+        total += _value(basis, estimate, entry) * weights[weight]
     return total
+
+
+@inlined()
+def _three_sums(
+    basis: Basis, estimate: Estimate, weights: Floats, at: int, pairs: tuple[int, int, int]
+) -> tuple[float, float, float]:
+    """In little more than the time of one, since each addition waits for the one before."""
+    column = estimate.column
+    a, b, c = column[unsigned(pairs[0])], column[unsigned(pairs[1])], column[unsigned(pairs[2])]
+    first = second = third = 0.0
+    for entry in range(at, at + len(basis.shape)):
+        own, value = _first_weight(estimate, entry), _value(basis, estimate, entry)
+        first += value * weights[unsigned(own + a)]
+        second += value * weights[unsigned(own + b)]
+        third += value * weights[unsigned(own + c)]
+    return first, second, third
 
 
 def _evaluate_linear(
     function: Basis, world: World, estimate: Estimate, weights: Floats, count: int, out: Floats
 ) -> None:
-    at = whole(0)
     for member in range(count):
         state = whole(estimate.states[member])
         first, actions = values_of(world, estimate, state)
-        for action in range(actions):
-            if estimate.by_pair or action == 0:
-                at = _features(function, estimate, first + action if estimate.by_pair else state)
-            column = whole(estimate.column[first + action])
-            total = _weighted_sum(estimate, weights, at, len(function.shape), column)
-            out[member * world.most_actions + action] = total
+        pair, last, shift = first, first + actions - 1, member * world.most_actions - first
+        at = whole(0)
+        while pair <= last:
+            if estimate.by_pair or pair == first:
+                at = _features(function, estimate, pair if estimate.by_pair else state)
+            if estimate.by_pair or pair == last:
+                out[unsigned(shift + pair)] = _weighted_sum(function, estimate, weights, at, pair)
+                pair += 1
+            else:
+                pairs = (pair, pair + 1, min(pair + 2, last))
+                sums = _three_sums(function, estimate, weights, at, pairs)
+                out[unsigned(shift + pairs[0])] = sums[0]
+                out[unsigned(shift + pairs[1])] = sums[1]
+                out[unsigned(shift + pairs[2])] = sums[2]
+                pair += 3
 
 
 def _fit_linear(function: Basis, estimate: Estimate, count: int) -> float:
-    error, active = 0.0, len(function.shape)
+    error, weights, traces = 0.0, estimate.weights, estimate.traces
     for member in range(count):
-        pair, rate = estimate.pairs[member], estimate.rates[member]
+        pair, rate = whole(estimate.pairs[member]), estimate.rates[member]
         at = _features(
-            function, estimate, whole(pair if estimate.by_pair else estimate.states[member])
+            function, estimate, pair if estimate.by_pair else whole(estimate.states[member])
         )
-        column = whole(estimate.column[pair])
-        error = estimate.targets[member] - _weighted_sum(
-            estimate, estimate.weights, at, active, column
-        )
-        if estimate.trace_decay > 0:
-            _follow_traces(estimate, at, active, column, rate, error)
-            continue
-        for entry in range(at, at + active):
-            weight = unsigned(estimate.number[unsigned(entry)] * estimate.outputs + column)
-            estimate.weights[weight] += rate * error * estimate.value[unsigned(entry)]
-    return error
-
-
-@inlined()
-def _follow_traces(
-    estimate: Estimate, at: int, active: int, column: int, rate: float, error: float
-) -> None:
-    """Accumulating traces. Only those not yet faded are visited, however many weights there are."""
-    trace, traced, newest = estimate.trace, estimate.traced, 0.0
-    for entry in range(at, at + active):
-        weight = estimate.number[entry] * estimate.outputs + column
-        before, added = trace[weight], rate * estimate.value[entry]
-        if before == 0 and added != 0:
-            traced[0] += 1
-            traced[traced[0]] = weight
-        # A listed trace is never exactly zero, or it could be listed twice.
-        trace[weight] = 1e-300 if before != 0 and before + added == 0 else before + added
-        newest = max(newest, abs(added))
-    remaining = 0
-    for entry in range(1, traced[0] + 1):
-        weight = traced[entry]
-        estimate.weights[weight] += error * trace[weight]
-        trace[weight] *= estimate.trace_decay
-        if abs(trace[weight]) > _FADED * newest:
-            remaining += 1
-            traced[remaining] = weight
+        column, entries = estimate.column[unsigned(pair)], range(at, at + len(function.shape))
+        error = estimate.targets[member] - _weighted_sum(function, estimate, weights, at, pair)
+        if traces.decay > 0:
+            largest = 0.0
+            for entry in entries:
+                added = rate * _value(function, estimate, entry)
+                mark(traces, _first_weight(estimate, entry) + column, added)
+                largest = max(largest, abs(added))
+            spread(traces, weights, error, largest)
         else:
-            trace[weight] = 0.0
-    traced[0] = remaining
+            for entry in entries:
+                weight = unsigned(_first_weight(estimate, entry) + column)
+                weights[weight] += rate * error * _value(function, estimate, entry)
+    return error
 
 
 def _evaluate_network(

@@ -10,7 +10,6 @@ from solvers.learning.curves import record
 from solvers.learning.estimates import (
     Compiled,
     Estimate,
-    clear_traces,
     evaluate,
     fit,
     forget_features,
@@ -22,6 +21,7 @@ from solvers.learning.policies import choose, expectation
 from solvers.learning.rule import EXPECTED, ON_POLICY, RETURN, SAMPLED
 from solvers.learning.schedules import level
 from solvers.learning.targets import rewards_to_returns
+from solvers.learning.traces import settle
 from solvers.learning.updates import enlist, learn_from_memory
 from solvers.learning.world import FINITE, World, begin, move, pairs_of
 
@@ -45,7 +45,6 @@ def advance(function: Compiled, agent: Agent, cursor: Cursor, effort: int) -> Cu
             head = following(memory, head)
             state = begin(world, run.stream, estimate.points, head)
             _observe(world, estimate, memory, head, state, False)
-            clear_traces(estimate)
         state = natural(state)
         if pair == NO_PAIR:
             if len(run.policy) == 0:
@@ -103,6 +102,8 @@ def advance(function: Compiled, agent: Agent, cursor: Cursor, effort: int) -> Cu
         diverged = not miss <= rule.largest_error
 
         steps, state, pair = steps + 1, after, upcoming
+        if estimate.traces.decay > 0 and (finished or steps == run.max_steps):
+            settle(estimate.traces, estimate.weights, math.inf)
         if finished:
             if len(run.probes) and episodes % width == 0:
                 error = _probe(function, world, estimate, run, values)

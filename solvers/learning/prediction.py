@@ -11,6 +11,7 @@ from solvers.budget import Budget
 from solvers.errors import InfiniteValue
 from solvers.exact.chains import mix
 from solvers.exact.evaluation import policy_values
+from solvers.exact.linear import ChainSolver
 from solvers.functions.linear import Linear
 from solvers.functions.space import Space
 from solvers.learning.experiment import Experiment
@@ -23,6 +24,8 @@ from solvers.model import Model
 
 # The error curve of a larger model is over this many of its states.
 MAX_PROBES = 1000
+# An episode is followed step by step for this many multiplications at most.
+_FOLLOWED = 2 * 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +63,16 @@ def visit_shares(model: Model, policy: Floats, max_episode_steps: int, budget: B
     rows = (chain.probability, chain.next_state, chain.row_start[chain.pair_start])
     onward = sparse.csr_array(rows, shape=(size, size)).T
     here, visits = episode_starts(model), np.zeros(size)
-    for step in range(max_episode_steps):
+    followed = min(max_episode_steps, max(100, _FOLLOWED // (onward.nnz + 4 * size + 10_000)))
+    for step in range(followed):
         visits += here
         before, here = here, np.asarray(onward @ here)
         if np.abs(here - before).sum() < 1e-14:
             return visits + (max_episode_steps - step - 1) * here
         budget.check()
+    if left := max_episode_steps - followed:
+        # A cut that comes at random, after as many steps on average, takes one linear solve.
+        visits += ChainSolver(chain, 1 - 1 / left, budget).visits(here)
     return visits
 
 

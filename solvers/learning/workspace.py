@@ -10,6 +10,7 @@ from solvers.learning.estimates import KEPT, Estimate
 from solvers.learning.experiment import Experiment
 from solvers.learning.memory import OPEN, SPARE_SLOTS, Memory
 from solvers.learning.targets import Scratch
+from solvers.learning.traces import Traces
 from solvers.learning.world import accumulate, world_of
 from solvers.model import Model
 from solvers.problems.simulators import Simulator
@@ -62,7 +63,6 @@ def _estimate(experiment: Experiment, slots: int) -> Estimate:
         action = problem.layout.action
     features = (KEPT + 1) * function.active if isinstance(function, Linear) else 0
     weights, batch = np.zeros(function.size), rule.batch_size
-    traces = function.size if rule.trace_decay else 0
     return Estimate(
         weights,
         frozen=weights.copy() if rule.target_update else weights,
@@ -79,9 +79,7 @@ def _estimate(experiment: Experiment, slots: int) -> Estimate:
         kept=np.full(KEPT, -1),
         number=np.zeros(features, np.uint32),
         value=np.zeros(features),
-        trace_decay=rule.trace_decay,
-        trace=np.zeros(traces),
-        traced=np.zeros(traces + 1, np.int64),
+        traces=Traces.of(rule.trace_decay, function.size),
     )
 
 
