@@ -4,13 +4,14 @@
     python -m benchmarks.learning defaults            each learner with no settings
     python -m benchmarks.learning dqn --dqn-steps 5000
 
-We are timed over HTTP, from submitting a job to holding its result.
+We are timed over HTTP, from submitting a job to holding its result. Our figures and JAX's are
+the best of three tries.
 """
 
 import argparse
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 
 import gymnasium
 import httpx
@@ -21,6 +22,7 @@ from tests.servers import running_server
 
 CONTROL = ("q-learning", "dyna-q", "sarsa", "expected-sarsa", "semi-gradient-dp", "mc-control")
 SEEDS = 4
+TRIES = 3
 
 
 def run_job(api, algorithm, mdp, **settings):
@@ -36,7 +38,8 @@ def run_job(api, algorithm, mdp, **settings):
 
 def our_speed(api, algorithm, mdp, **settings):
     run_job(api, algorithm, mdp, steps=2000, runs=2)  # the workers have met this learner
-    result, seconds = run_job(api, algorithm, mdp, **settings)
+    tries = [run_job(api, algorithm, mdp, **settings) for _ in range(TRIES)]
+    result, seconds = tries[0][0], min(seconds for _, seconds in tries)
     return result["total_steps"] / seconds, result["curves"]["return"]["mean"]
 
 
@@ -63,14 +66,15 @@ def against(work, speed, earned, name, peer, target):
 
 
 def cliff(api, _):
-    for runs, episodes in ((1000, 10_000), (20_000, 500)):
+    scan = cache(partial(peers.jax_scan, TRIES))
+    for runs, episodes in ((1000, 10_000), (10_000, 500)):
         settings = {"alpha": peers.ALPHA, "epsilon": peers.EPSILON}
         speed, returns = our_speed(
             api, "q-learning", "cliff-walking", runs=runs, episodes=episodes, **settings
         )
         work = f"Q-learning on the cliff, {runs:,} runs of {episodes:,} episodes"
         compare = partial(against, work, speed, np.mean(returns[episodes // 2 :]))
-        compare("JAX scan", peers.jax_scan, "3x")
+        compare("JAX scan", scan, "3x")
     compare("MushroomRL", peers.mushroom, "")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 ALPHA, EPSILON = 0.5, 0.1
 # In our words; `_baselines_dqn` says the same in those of Stable-Baselines3.
 DQN = {
-    "steps": 30_000,
+    "steps": 25_000,
     "alpha": 0.001,
     "epsilon": {"start": 1, "end": 0.05, "fraction": 0.2},
     "target_update": 200,
@@ -27,7 +27,7 @@ def _cliff():
     return env.start_state_index, after.astype(np.int32), reward, ended.astype(bool)
 
 
-def jax_scan(steps=10_000):
+def jax_scan(tries, steps=10_000):
     """Q-learning, vectorised over runs, at the best of a few numbers of them."""
     import jax
     import jax.numpy as jnp
@@ -51,11 +51,12 @@ def jax_scan(steps=10_000):
     def measure(runs):
         keys = jax.random.split(jax.random.key(0), runs)
         compiled = jax.jit(jax.vmap(run)).lower(keys).compile()
-        started = time.perf_counter()
-        paid, episodes = jax.block_until_ready(compiled(keys))
-        return runs * steps / (time.perf_counter() - started), float(paid.sum() / episodes.sum())
+        for _ in range(tries):
+            started = time.perf_counter()
+            paid, episodes = jax.block_until_ready(compiled(keys))
+            yield runs * steps / (time.perf_counter() - started), float(paid.sum() / episodes.sum())
 
-    return max(map(measure, (100, 500, 2000)))
+    return max(each for runs in (100, 500, 2000) for each in measure(runs))
 
 
 def mushroom(steps=30_000):

@@ -27,7 +27,8 @@ class Evaluation(Schema):
     best_error: float | None = None
     """The least weighted error of any function in the linear class."""
     bound: float | None = None
-    """On the weighted error in the limit: `best_error` (1 - lambda gamma) / (1 - gamma)."""
+    """On the weighted error in the limit: `best_error` (1 - lambda gamma) / (1 - gamma).
+    Null where episodes are cut too early for it to hold."""
 
 
 class Trial(Schema):

@@ -1,6 +1,7 @@
 """What some runs of one experiment come to: grades for each, and the tables of the first."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from solvers.functions.fitted import Fitted
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.learning.grading import Grader, best_pairs
-from solvers.learning.prediction import Truth, limit_factor, visit_shares
+from solvers.learning.prediction import Truth, is_on_policy, limit_factor, visit_shares
 from solvers.learning.schedules import CONSTANT, Schedule
 from solvers.learning.trainer import Outcome, Trainer
 from solvers.learning.tuning import inputs_of
@@ -131,13 +132,20 @@ class ControlReport(_FiniteReport):
 class PredictionReport(_FiniteReport):
     def __init__(self, plan: Plan, budget: Budget, model: Model) -> None:
         super().__init__(plan, budget, model)
-        policy, function = self.experiment.policy, self.experiment.function
-        assert policy is not None
-        self._policy, self._shares = policy, None
-        self._truth = Truth.of(model, self.gamma, policy, budget)
-        if not (isinstance(function, Linear) and function.is_table):
-            longest = self.experiment.rule.max_episode_steps
-            self._shares = visit_shares(model, policy, longest, budget)[self._truth.states]
+        assert self.experiment.policy is not None
+        self._policy = self.experiment.policy
+
+    @cached_property
+    def _truth(self) -> Truth:
+        return Truth.of(self.model, self.gamma, self._policy, self.budget)
+
+    @cached_property
+    def _shares(self) -> Floats | None:
+        """A table can be right in every state, so it needs no weights to trade them off by."""
+        function, longest = self.experiment.function, self.experiment.rule.max_episode_steps
+        if isinstance(function, Linear) and function.is_table:
+            return None
+        return visit_shares(self.model, self._policy, longest, self.budget)
 
     def trainer(self) -> Trainer:
         probed = self._truth.thinned()
@@ -149,7 +157,8 @@ class PredictionReport(_FiniteReport):
         values = self.experiment.function.predict(outcome.weights, truth.states, actions)
         if self._shares is None:
             return {"error": truth.error(values)}
-        return {"error": truth.error(values), "weighted_error": truth.error(values, self._shares)}
+        weighted = truth.error(values, self._shares[truth.states])
+        return {"error": truth.error(values), "weighted_error": weighted}
 
     def tables(self, outcome: Outcome) -> tuple[Tree, Tree]:
         """Q and the policy look one step ahead in the model, as exact policy evaluation's do."""
@@ -162,11 +171,12 @@ class PredictionReport(_FiniteReport):
 
     def evaluation(self, grades: dict[str, Floats]) -> Tree:
         function = self.experiment.function
-        if self._shares is None or not isinstance(function, Linear):
+        if not isinstance(function, Linear) or self._shares is None:
             return dict(grades)
-        best = self._truth.best_error(function, self._shares)
+        best = self._truth.best_error(function, self._shares[self._truth.states])
         factor = limit_factor(self.gamma, getattr(self.plan.request, "trace_decay", 1.0))
-        return grades | {"best_error": best, "bound": best * factor}
+        holds = is_on_policy(self.model, self.gamma, self._policy, self._shares)
+        return grades | {"best_error": best, "bound": best * factor if holds else np.nan}
 
     def score(self, grades: dict[str, Floats], fields: Tree) -> float:
         return -float(grades["error"].mean())

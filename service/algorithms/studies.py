@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from schemas.learning import Learning, Prediction
+from schemas.learning import Learning
 from service.algorithms.base import Problem
 from service.algorithms.experiments import plan_for
 from service.algorithms.reports import Tree, report_for
 from solvers.budget import Budget
 from solvers.errors import TimeLimit
 from solvers.learning.curves import Curves
+from solvers.learning.prediction import Truth
 from solvers.model import Model
 
 _SECONDS_A_RUN = 1e-4
+_SECONDS_TO_GRADE_A_ROW = 5e-8
 
 
 class OnlineStudy:
@@ -24,11 +26,13 @@ class OnlineStudy:
         self.layout = problem.layout if isinstance(problem, Model) else None
 
     def check(self, budget: Budget) -> None:
-        if isinstance(self._plan.request, Prediction) and self._plan.experiment.rule.gamma == 1:
+        experiment = self._plan.experiment
+        model, policy = experiment.problem, experiment.policy
+        if isinstance(model, Model) and policy is not None and experiment.rule.gamma == 1:
             # Refuses a policy with no finite value. On a huge model that is left to the job.
             with contextlib.suppress(TimeLimit):
                 budget.check()
-                report_for(self._plan, budget)
+                Truth.of(model, 1.0, policy, budget)
 
     @property
     def seconds_a_run(self) -> float:
@@ -39,7 +43,9 @@ class OnlineStudy:
         elif problem.layout.terminal.any():
             length = min(length, max(10, 3 * math.isqrt(problem.layout.size)))
         steps = experiment.steps or length * (experiment.episodes or 0)
-        return _SECONDS_A_RUN + steps * experiment.seconds_per_step
+        rows = len(problem.dynamics.next_state) if isinstance(problem, Model) else 0
+        grading = _SECONDS_A_RUN + rows * _SECONDS_TO_GRADE_A_ROW
+        return grading + steps * experiment.seconds_per_step
 
     def make_runs(self, numbers: range, budget: Budget, check: Callable[[float], None]) -> Tree:
         plan = self._plan

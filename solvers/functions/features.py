@@ -30,9 +30,12 @@ class Basis(NamedTuple):
 
 @inlined()
 def encode(basis: Basis, points: Matrix, row: int, index: Indices, value: Floats, at: int) -> None:
-    """Write the numbers and the values of a row's features from position `at`, before mixing."""
+    """Write the numbers and the values of a row's features from position `at`, before mixing.
+
+    A tile's value is always 1, and is not written.
+    """
     if basis.kind == TILES:
-        _find_tiles(basis, points, row, index, value, at)
+        _find_tiles(basis, points, row, index, at)
     elif basis.kind == ONE_HOT:
         index[at], value[at] = row, 1.0
     else:
@@ -42,19 +45,27 @@ def encode(basis: Basis, points: Matrix, row: int, index: Indices, value: Floats
 
 
 @inlined()
-def _find_tiles(
-    basis: Basis, points: Matrix, row: int, index: Indices, value: Floats, at: int
-) -> None:
+def _find_tiles(basis: Basis, points: Matrix, row: int, index: Indices, at: int) -> None:
+    """Takes the inputs two at a time, since starting a loop costs as much as a short one."""
     tilings, inputs = basis.shape.shape
     mask, apart = basis.mask, basis.strides[inputs]
-    for i in range(inputs):
-        share = min(max((points[row, i] - basis.low[i]) * basis.scale[i], 0.0), _JUST_UNDER_ONE)
-        along, stride = share * basis.tiles, basis.strides[i]
+    for one in range(0, inputs, 2):
+        other = min(one + 1, inputs - 1)
+        x, y = _along(basis, points, row, one), _along(basis, points, row, other)
+        across, down = basis.strides[one], basis.strides[other] * (other > one)
         for tiling in range(tilings):
-            place = np.uint64(at + tiling)
-            so_far = np.int64(index[place]) if i else tiling * apart
-            index[place] = (so_far + int(along + basis.shape[tiling, i]) * stride) & mask
-            value[place] = 1.0
+            place, shifts = np.uint64(at + tiling), basis.shape[tiling]
+            tile = np.int64(index[place]) if one else tiling * apart
+            tile += int(x + shifts[np.uint64(one)]) * across
+            index[place] = (tile + int(y + shifts[np.uint64(other)]) * down) & mask
+
+
+@inlined()
+def _along(basis: Basis, points: Matrix, row: int, i: int) -> float:
+    """How many tiles lie below an input."""
+    at = np.uint64(i)
+    share = (points[np.uint64(row), at] - basis.low[at]) * basis.scale[at]
+    return float(min(max(share, 0.0), _JUST_UNDER_ONE) * basis.tiles)
 
 
 @inlined()

@@ -55,7 +55,7 @@ class Linear:
         if self.is_table:
             index, value = rows.astype(np.uint32), np.ones(count)
         else:
-            index, value = np.empty(count * self.active, np.uint32), np.empty(count * self.active)
+            index, value = np.empty(count * self.active, np.uint32), np.ones(count * self.active)
             encode_all(self.basis, points_of(self.points, rows), index, value)
         if self.basis.kind in (ONE_HOT, TILES):
             starts = np.arange(count + 1) * self.active

@@ -20,7 +20,7 @@ from solvers.learning.schedules import CONSTANT, LINEAR, Schedule
 from solvers.learning.trainer import Trainer
 from solvers.learning.tuning import error_limit, full_step, nearest_weights
 from solvers.learning.world import episode_starts
-from solvers.model import Model
+from solvers.model import Dynamics, Model
 
 # The error curve of a larger model is over this many of its states.
 MAX_PROBES = 1000
@@ -60,8 +60,7 @@ class Truth:
 def visit_shares(model: Model, policy: Floats, max_episode_steps: int, budget: Budget) -> Floats:
     """By state, the expected visits in one episode: the on-policy distribution, but for its sum."""
     chain, size = mix(model.dynamics, policy), model.layout.size
-    rows = (chain.probability, chain.next_state, chain.row_start[chain.pair_start])
-    onward = sparse.csr_array(rows, shape=(size, size)).T
+    onward = _onward(chain)
     here, visits = episode_starts(model), np.zeros(size)
     followed = min(max_episode_steps, max(100, _FOLLOWED // (onward.nnz + 4 * size + 10_000)))
     for step in range(followed):
@@ -74,6 +73,23 @@ def visit_shares(model: Model, policy: Floats, max_episode_steps: int, budget: B
         # A cut that comes at random, after as many steps on average, takes one linear solve.
         visits += ChainSolver(chain, 1 - 1 / left, budget).visits(here)
     return visits
+
+
+def is_on_policy(model: Model, gamma: float, policy: Floats, shares: Floats) -> bool:
+    """Whether a backup contracts under these weights, as the bound of TD(lambda) assumes.
+
+    It need not where episodes are cut so early that states are looked at more than updated.
+    """
+    arrivals = _onward(mix(model.dynamics, policy)) @ shares
+    excess = (gamma**2 * arrivals - shares)[~model.layout.terminal]
+    return bool(excess.max() <= 1e-9 * shares.sum())
+
+
+def _onward(chain: Dynamics) -> sparse.csc_array:
+    """Takes a distribution over states to the next."""
+    size = len(chain.pair_start) - 1
+    rows = (chain.probability, chain.next_state, chain.row_start[chain.pair_start])
+    return sparse.csc_array(rows, shape=(size, size))
 
 
 def limit_factor(gamma: float, trace_decay: float) -> float:

@@ -52,12 +52,17 @@ def weights_for(function: Function, space: Space, values: Floats) -> Floats:
 
 
 def nearest_weights(design: Design, targets: Floats, weights: Floats) -> Floats:
-    """Weighted least squares, and the shortest answer where there are many."""
+    """Weighted least squares."""
     root = np.sqrt(weights)
     if isinstance(design, np.ndarray):
         return np.linalg.lstsq(design * root[:, None], root * targets)[0].astype(np.float64)
     scaled = sparse.diags_array(root) @ design
-    return lsmr(scaled, root * targets, atol=1e-12, btol=1e-12, maxiter=1000)[0]
+    # Columns of one length keep seldom visited features from slowing the iteration.
+    lengths = np.sqrt(scaled.power(2).sum(axis=0))
+    unit = 1 / np.where(lengths > 0, lengths, 1.0)
+    scaled = scaled @ sparse.diags_array(unit)
+    nearest: Floats = unit * lsmr(scaled, root * targets, atol=1e-9, btol=1e-9, maxiter=1000)[0]
+    return nearest
 
 
 def error_limit(largest_reward: float, gamma: float, episode_steps: int, initial: float) -> float:

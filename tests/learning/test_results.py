@@ -157,6 +157,13 @@ def test_only_values_that_are_not_finite_are_null():
         assert (grades["optimal_value"], grades["policy_value"]) == (best, [best])
 
 
+@pytest.mark.parametrize("algorithm", ["mc-control", "sarsa"])
+def test_exploring_starts_try_every_pair_even_without_epsilon(algorithm):
+    model = model_of(FORK, 0.5, terminal_states=["end"], start="home", minimize=True)
+    result = learn(algorithm, model, episodes=300, alpha=1, epsilon=0, exploring_starts=True)
+    assert result["Q"] == {"home": {"stay": 5.5, "leave": 5}, "island": {"swim": 1}, "end": {}}
+
+
 def test_an_undiscounted_policy_does_not_wait_for_ever():
     rows = [("s", "wait", "s", 1, 0), ("s", "bet", "end", 0.5, 2), ("s", "bet", "end", 0.5, 0)]
     result = learn("q-learning", model_of(rows, 1.0, terminal_states=["end"]), steps=5000, runs=20)

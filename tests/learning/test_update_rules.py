@@ -272,7 +272,7 @@ def test_monte_carlo_prediction_averages_first_visits():
     check(player, "mc-prediction", alpha=None)
 
 
-@pytest.mark.parametrize("decay", [0, 0.7, 1])
+@pytest.mark.parametrize("decay", [0, 0.1, 0.7, 1])
 @pytest.mark.parametrize("function", [Table.function, Linear.function])
 def test_td_lambda(function, decay):
     x = np.eye(END) if function == "table" else np.array(list(FEATURES.values()))
