@@ -148,7 +148,7 @@ class PredictionReport(_FiniteReport):
         return visit_shares(self.model, self._policy, longest, self.budget)
 
     def trainer(self) -> Trainer:
-        probed = self._truth.thinned()
+        probed = self._truth.thinned(self.experiment.seconds_per_step)
         return Trainer(self.experiment, (probed.states, probed.values))
 
     def grades(self, outcome: Outcome) -> dict[str, float]:

@@ -22,8 +22,9 @@ from solvers.learning.tuning import error_limit, full_step, nearest_weights
 from solvers.learning.world import episode_starts
 from solvers.model import Dynamics, Model
 
-# The error curve of a larger model is over this many of its states.
-MAX_PROBES = 1000
+# The error curve is over a sample of the states, since it is measured after each episode: as
+# many as take about as long as this much learning, within these limits.
+_PROBING_SECONDS, _FEWEST_PROBES, _MOST_PROBES = 1e-4, 100, 1000
 # An episode is followed step by step for this many multiplications at most.
 _FOLLOWED = 2 * 10**8
 
@@ -44,8 +45,9 @@ class Truth:
         states = np.flatnonzero(~model.layout.terminal & np.isfinite(values)).astype(np.uint32)
         return cls(states, values[states])
 
-    def thinned(self) -> "Truth":
-        count = min(len(self.states), MAX_PROBES)
+    def thinned(self, seconds_per_step: float) -> "Truth":
+        affordable = max(_FEWEST_PROBES, int(_PROBING_SECONDS / seconds_per_step))
+        count = min(len(self.states), _MOST_PROBES, affordable)
         kept = np.sort(np.random.default_rng(0).choice(len(self.states), count, replace=False))
         return Truth(self.states[kept], self.values[kept])
 
