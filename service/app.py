@@ -1,6 +1,7 @@
 """Assembles the application."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from threading import Thread
@@ -44,6 +45,8 @@ def create_app(settings: Settings) -> FastAPI:
         app.state.services = services = _services(settings, Files(settings.storage))
         warm = asyncio.to_thread(warm_kernels) if settings.warm_up else asyncio.sleep(0)
         app.state.warming = asyncio.ensure_future(warm)
+        # A full collection holds the GIL, and would walk all of the libraries' objects each time.
+        app.state.warming.add_done_callback(lambda _: gc.freeze())
         if settings.warm_up:
             # After the kernels, so that readiness does not wait for matplotlib.
             app.state.warming.add_done_callback(lambda _: Thread(target=warm_plots).start())

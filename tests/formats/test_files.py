@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 from service.formats import media
@@ -130,7 +131,7 @@ def test_a_file_with_both_marks_settles_no_ambiguous_number(api):
 
 
 def test_a_mark_that_shows_late_cannot_contradict_the_rows_above(api):
-    rows = [(state, 0, state, 1, "1.500", "x" * 900) for state in range(3000)]
+    rows = [(state, 0, state, 1, "1.500", "x" * 1500) for state in range(3000)]
     text = as_csv([*rows, (-1, 0, 0, 1, "2,5")], (*HEADER, "note"))
     assert_refused(post_file(api, text), "Row 3002", "'2,5'", "decimal point")
     assert solved(post_file(api, text, gamma=0, decimal="comma"))["V"]["0"] == pytest.approx(1500)
@@ -240,13 +241,21 @@ def test_a_merged_cell_counts_in_each_of_its_rows(api):
     assert answer["V"] == pytest.approx(MACHINE_VALUES, abs=1e-6)
 
 
-def without_references(workbook):
-    """As programs write it that leave each cell's place to be counted."""
+def rewritten(workbook, pattern, replacement):
     file = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(workbook)) as old, zipfile.ZipFile(file, "w") as new:
         for name in old.namelist():
-            new.writestr(name, re.sub(rb' r="\w+"', b"", old.read(name)))
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)))
     return file.getvalue()
+
+
+def without_references(workbook):
+    return rewritten(workbook, rb' r="\w+"', b"")
+
+
+def test_a_workbook_that_declares_more_texts_than_fit_in_memory(api):
+    body = rewritten(as_xlsx(MACHINE), rb'uniqueCount="\d+"', b'uniqueCount="99999999999"')
+    assert_refused(post_file(api, body, media.XLSX), "damaged", status=400)
 
 
 def test_a_workbook_whose_cells_do_not_say_where_they_are(api):
@@ -268,6 +277,24 @@ def test_a_workbook_with_two_tables_needs_the_sheet(api):
     body = as_xlsx(MACHINE, edit=add_another)
     assert_refused(post_file(api, body, media.XLSX), "'Model', 'Other'", "sheet=")
     assert solved(post_file(api, body, media.XLSX, sheet="Other"))["V"] == pytest.approx({"0": 30})
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_encodings_and_row_groups(api, encoding):
+    file, table = io.BytesIO(), pl.DataFrame(as_columns(MACHINE), strict=False).to_arrow()
+    coding = {"use_dictionary": ["action"], "column_encoding": {"state": encoding}}
+    pq.write_table(table, file, row_group_size=3, **coding)
+    answer = solved(post_file(api, file.getvalue(), media.PARQUET))
+    assert answer["V"] == pytest.approx(MACHINE_VALUES, abs=1e-6)
+
+
+def test_a_parquet_page_that_declares_a_negative_length(api):
+    file = io.BytesIO()
+    frame = pl.DataFrame({name: [0, 1, 2, 3] for name in HEADER})
+    pq.write_table(frame.to_arrow(), file, compression="none", use_dictionary=False)
+    # In Thrift's zigzag code, 8 is 4 and 7 is -4.
+    body = file.getvalue().replace(b"\x2c\x15\x08", b"\x2c\x15\x07")
+    assert_refused(post_file(api, body, media.PARQUET), "damaged", status=400)
 
 
 def test_parquet_column_types(api):

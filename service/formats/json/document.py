@@ -70,14 +70,15 @@ class Node:
             after = cut
 
     def members(self) -> dict[str, "Node"]:
-        found: dict[str, Node] = {}
+        return dict(self.entries())
+
+    def entries(self) -> Iterator[tuple[str, "Node"]]:
         for piece in self.pieces():
             if isinstance(piece, tuple):
-                found[piece[0]] = piece[1]
+                yield piece
             else:
                 members = piece.decode(dict[str, msgspec.Raw])
-                found |= {key: Node(memoryview(raw)) for key, raw in members.items()}
-        return found
+                yield from ((key, Node(memoryview(raw))) for key, raw in members.items())
 
     def items(self) -> Iterator["Node"]:
         for piece in self.pieces():

@@ -1,5 +1,6 @@
 """A model from Gymnasium's `env.unwrapped.P`."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,46 +15,62 @@ from solvers.errors import InvalidModel
 from solvers.tables.faults import quoted
 from solvers.tables.labels import Label, as_integer
 
-_Outcomes = list[tuple[float, int | float | str, float, Flag]]
-_Actions = dict[str, _Outcomes] | list[_Outcomes]
-_COLUMNS = ("state", "action", "probability", "next_state", "reward", "terminated")
 _SHAPE = "{state: {action: [[probability, next_state, reward, terminated], ...]}}"
 _ROWS_AT_ONCE = 2**13
 
 
+class _Outcome(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    probability: float
+    next_state: int | float | str
+    reward: float
+    terminated: Flag
+
+
+_Actions = dict[str, list[_Outcome]] | list[list[_Outcome]]
+
+
 def read_gymnasium(node: Node, wishes: Wishes, reading: Reading) -> Source:
     collected, count = Collected(), 0
-    for rows in _runs(node):
-        count += len(rows)
+    for states, actions, outcomes in _runs(node):
+        count += len(outcomes)
         reading.check_rows(count)
-        for place, name in enumerate(_COLUMNS):
-            collected.add(name, [row[place] for row in rows])
+        following: list[Any] = [outcome.next_state for outcome in outcomes]
+        if float in set(map(type, following)):
+            following = [*map(_next_label, following)]
+        collected.add("state", states)
+        collected.add("action", actions)
+        collected.add("next_state", following)
+        collected.add("probability", [outcome.probability for outcome in outcomes])
+        collected.add("reward", [outcome.reward for outcome in outcomes])
+        collected.add("terminated", [outcome.terminated for outcome in outcomes])
     if not count:
         raise InvalidModel(f"gymnasium has no outcomes. Give {_SHAPE}.")
     return Source(table_of_columns(collected.finish(reading), "reward", wishes))
 
 
-def _runs(node: Node) -> Iterator[list[tuple[Any, ...]]]:
+def _runs(node: Node) -> Iterator[tuple[list[Label], list[Label], list[_Outcome]]]:
+    """Some outcomes at a time, with the state and the action of each."""
     if not (node.is_object or node.is_array):
         raise InvalidModel(f"gymnasium must be {_SHAPE}.")
-    rows: list[tuple[Any, ...]] = []
-    for key, actions in node.members().items() if node.is_object else enumerate(node.items()):
+    states: list[Label] = []
+    actions: list[Label] = []
+    outcomes: list[_Outcome] = []
+    action_label = functools.lru_cache(_ROWS_AT_ONCE)(_key_label)
+    for key, own in node.entries() if node.is_object else enumerate(node.items()):
         state = _key_label(key)
         try:
-            decoded = actions.decode(_Actions)
+            decoded = own.decode(_Actions)
         except msgspec.ValidationError:
-            fault = fault_of(actions, _Actions)
+            fault = fault_of(own, _Actions)
             raise InvalidModel(f"gymnasium[{quoted(state)}]{fault} Give {_SHAPE}.") from None
-        for name, outcomes in decoded.items() if isinstance(decoded, dict) else enumerate(decoded):
-            action = _key_label(name)
-            rows += [
-                (state, action, chance, _next_label(following), reward, terminated)
-                for chance, following, reward, terminated in outcomes
-            ]
-        if len(rows) >= _ROWS_AT_ONCE:
-            yield rows
-            rows = []
-    yield rows
+        for name, listed in decoded.items() if isinstance(decoded, dict) else enumerate(decoded):
+            states += [state] * len(listed)
+            actions += [action_label(name)] * len(listed)
+            outcomes += listed
+        if len(outcomes) >= _ROWS_AT_ONCE:
+            yield states, actions, outcomes
+            states, actions, outcomes = [], [], []
+    yield states, actions, outcomes
 
 
 def _key_label(key: Label) -> Label:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -63,23 +64,14 @@ class NumberReader:
 
 
 class _Written:
-    """A column of text, parted into its digits and what surrounds them."""
+    """A column of text, read with each mark at most once."""
 
     def __init__(self, cells: pl.Series) -> None:
-        self._digits = cells
-        self._divisor: pl.Series | None = None
+        self._cells = cells
         self._read: dict[Mark, pl.Series] = {}
-        plain = cells.cast(pl.Float64, strict=False)
-        self._is_plain = plain.null_count() == cells.null_count()
-        if self._is_plain:
-            self._read["point"] = plain
-        elif cells.str.contains(r"[^0-9.,eE+-]").any():
-            self._digits = self._undress(cells.str.strip_chars())
 
     def has(self, sign: str) -> bool:
-        if sign == "," and self._is_plain:
-            return False
-        return bool(self._digits.str.contains(sign, literal=True).any())
+        return bool(self._cells.str.contains(sign, literal=True).any())
 
     def marks_shown(self) -> set[Mark]:
         point, comma = (self._as(mark).is_not_null() for mark in _SIGNS)
@@ -89,32 +81,51 @@ class _Written:
     def numbers(self, mark: Mark | None) -> Floats:
         values = self._as(mark or "point")
         if mark is None and (self.has(".") or self.has(",")):
-            ambiguous = self._digits.str.contains(f"^{_EITHER % '.,'}$").fill_null(False)
+            ambiguous = self._undressed[0].str.contains(f"^{_EITHER % '.,'}$").fill_null(False)
             values = values.fill_null(self._as("comma")).set(ambiguous, None)
-        return as_array(values if self._divisor is None else values / self._divisor)
+        return as_array(values)
 
     def _as(self, mark: Mark) -> pl.Series:
         if mark not in self._read:
-            self._read[mark] = self._read_with(mark)
+            values = _bare_numbers(self._cells, mark)
+            if values is None:
+                values = _bare_numbers(self._cells.str.strip_chars(), mark)
+            if values is None:
+                digits, divisor = self._undressed
+                values = _grouped_numbers(digits, mark) / divisor
+            self._read[mark] = values
         return self._read[mark]
 
-    def _undress(self, text: pl.Series) -> pl.Series:
+    @cached_property
+    def _undressed(self) -> tuple[pl.Series, pl.Series | float]:
+        """The digits without what surrounds them, and what to divide them by."""
+        text = self._cells.str.strip_chars()
+        if not text.str.contains(r"[^0-9.,eE+-]").any():
+            return text, 1.0
         text = text.str.replace("^[\u2212\u2013]", "-").str.replace(r"^\(([^+-]*)\)$", "-$1")
         text = text.str.replace(f"^([+-]?){_CURRENCY}", "$1").str.replace(f"{_CURRENCY}$", "")
         denominator = text.str.extract(r"^[+-]?[0-9]+\s*/\s*([0-9]+)$").cast(pl.Float64)
-        self._divisor = denominator.fill_null(1 + 99 * text.str.ends_with("%").cast(pl.Float64))
+        divisor = denominator.fill_null(1 + 99 * text.str.ends_with("%").cast(pl.Float64))
         text = text.str.replace(r"^([+-]?[0-9]+)\s*/\s*[0-9]+$|\s*%$", "$1")
         spaced = text.str.contains(f"^[+-]?{_GROUPED % _SPACES}(?:[.,][0-9]*)?$")
-        return text.str.replace_all(_SPACES, "").zip_with(spaced.fill_null(False), text)
+        return text.str.replace_all(_SPACES, "").zip_with(spaced.fill_null(False), text), divisor
 
-    def _read_with(self, mark: Mark) -> pl.Series:
-        decimal, thousands = _SIGNS[mark]
-        text = self._digits
-        separated = text.str.contains(thousands, literal=True).fill_null(False)
-        if separated.any():
-            grouped = f"^[+-]?{_GROUPED % re.escape(thousands)}(?:[{decimal}][0-9]*)?$"
-            text = text.set(separated & ~text.str.contains(grouped).fill_null(False), None)
-            text = text.str.replace_all(thousands, "", literal=True)
-        if decimal != ".":
-            text = text.str.replace(decimal, ".", literal=True)
-        return text.cast(pl.Float64, strict=False)
+
+def _bare_numbers(text: pl.Series, mark: Mark) -> pl.Series | None:
+    """The numbers, if none has a thousands separator or anything around it."""
+    if mark == "comma":
+        if text.str.contains(".", literal=True).any():
+            return None
+        text = text.str.replace(",", ".", literal=True)
+    values = text.cast(pl.Float64, strict=False)
+    return values if values.null_count() == text.null_count() else None
+
+
+def _grouped_numbers(text: pl.Series, mark: Mark) -> pl.Series:
+    decimal, thousands = _SIGNS[mark]
+    separated = text.str.contains(thousands, literal=True).fill_null(False)
+    if separated.any():
+        grouped = f"^[+-]?{_GROUPED % re.escape(thousands)}(?:[{decimal}][0-9]*)?$"
+        text = text.set(separated & ~text.str.contains(grouped).fill_null(False), None)
+        text = text.str.replace_all(thousands, "", literal=True)
+    return text.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)

@@ -6,6 +6,7 @@ leaves all but the first of merged cells empty.
 """
 
 import posixpath
+import re
 from collections.abc import Iterator
 from string import ascii_letters, digits
 from typing import IO, NamedTuple
@@ -76,6 +77,12 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
 def _shared_text_sizes(archive: ZipFile, reading: Reading) -> pl.Series:
     """The file holds such a text once, and the loader copies it into each cell that uses it."""
     paths = [path for path in archive.namelist() if path.lower() == "xl/sharedstrings.xml"]
+    for path in paths:
+        # The loader makes room for the declared count, and aborts the process if it cannot.
+        with archive.open(path) as file:
+            counts = re.findall(rb"uniqueCount\s*=\s*.\+?([0-9]+)", file.read(_PIECE_BYTES))
+        if any(int(count) > archive.getinfo(path).file_size for count in counts):
+            raise ValueError("more texts than bytes")
     pieces = (
         texts for path in paths for texts in _elements(archive.open(path), _SHARED_TEXT, reading)
     )
