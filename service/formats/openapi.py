@@ -47,6 +47,7 @@ def request_body(
     examples: Mapping[str, Mapping[str, Any]],
     file_types: Sequence[str] = media.FILE_TYPES,
     model_in_query: bool = True,
+    required: bool = True,
 ) -> dict[str, Any]:
     """A route's `openapi_extra`: JSON that fits one of the schemas, or a file."""
     _SCHEMAS.extend(schema for schema in schemas if schema not in _SCHEMAS)
@@ -56,7 +57,7 @@ def request_body(
     }
     content = ({media.JSON: described} if schemas else {}) | dict.fromkeys(file_types, _FILE)
     body = {
-        "required": True,
+        "required": required,
         "description": "With a file as the body, every other field goes in the query string: "
         "a list repeats its key, and a nested option is JSON.",
         "content": content,

@@ -13,8 +13,9 @@ from service.context import owner, services
 from service.errors import invalid_request
 from service.formats.bodies import Body, read_body
 from service.formats.reading import Reading
+from service.settings import Settings
 from service.uploads import Upload
-from solvers.errors import InvalidRequest
+from solvers.errors import InvalidRequest, TooLarge
 
 R = TypeVar("R", bound=Request)
 S = TypeVar("S", bound=BaseModel)
@@ -64,6 +65,19 @@ def parse_request(
         owner(http), mdp, body.read_dynamics, constrained
     )
     return Parsed(algorithm, request, problem, ignored if body.is_file else None)
+
+
+def read_options(upload: Upload, schema: type[S], settings: Settings) -> S:
+    """A JSON body that holds no dynamics."""
+    if upload.size > settings.max_option_bytes:
+        raise TooLarge(
+            f"The body is over the limit of {settings.max_option_bytes:,} bytes "
+            "(MDP_MAX_OPTION_BYTES). Send less at a time."
+        )
+    try:
+        return schema.model_validate_json(upload.rewound().read())
+    except ValidationError as error:
+        raise invalid_request(error) from None
 
 
 def validated(body: Body, schema: type[S]) -> S:

@@ -18,7 +18,7 @@ from service.formats.datasets.download import write_dataset
 from service.formats.datasets.upload import read_upload
 from service.formats.openapi import other_forms, request_body
 from service.formats.reading import Reading
-from service.formats.requests import with_upload
+from service.formats.requests import read_options, with_upload
 from service.formats.writers.downloads import DOWNLOAD_TYPES
 from service.routes.downloads import download
 from service.uploads import Upload
@@ -93,14 +93,27 @@ async def download_dataset(http: Request, id: str) -> Response:
     )
 
 
-@router.post("/datasets/{id}/model", status_code=201, response_model=CountedModel)
-async def count_model(
-    http: Request, response: Response, id: str, options: DatasetOptions | None = None
-) -> Any:
+@router.post(
+    "/datasets/{id}/model",
+    status_code=201,
+    response_model=CountedModel,
+    openapi_extra=request_body(
+        DatasetOptions,
+        examples={"discount": {"gamma": 0.9}},
+        file_types=(),
+        model_in_query=False,
+        required=False,
+    ),
+)
+async def count_model(http: Request, response: Response, id: str) -> Any:
     """Store the model that a log of labelled states implies, for the exact solvers."""
     if http.query_params:
         raise InvalidRequest('Send the options as a JSON body, such as {"gamma": 0.9}.')
-    found, given = services(http), options or DatasetOptions()
+    found, given = services(http), DatasetOptions()
+    if int(http.headers.get("content-length", 0)) or "transfer-encoding" in http.headers:
+        given = await with_upload(
+            http, lambda upload, _: read_options(upload, DatasetOptions, found.settings)
+        )
     summary = await found.readers.run(
         http, lambda _: found.datasets.store_model(owner(http), id, given, found.models)
     )

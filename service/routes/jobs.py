@@ -11,24 +11,23 @@ from typing import Annotated, Any, Literal
 import orjson
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, ValidationError, create_model
+from pydantic import BaseModel, create_model
 
 from schemas.acting import ActRequest, ActResponse
 from schemas.jobs import Job, JobFilter, JobPage
 from service.algorithms import ALGORITHMS, acting
 from service.algorithms.base import Algorithm
 from service.context import owner, services
-from service.errors import Conflict, NotFound, Unavailable, invalid_request
+from service.errors import Conflict, NotFound, Unavailable
 from service.formats import media
 from service.formats.openapi import other_forms, request_body
 from service.formats.reading import Reading
-from service.formats.requests import parse_request
+from service.formats.requests import parse_request, read_options
 from service.formats.writers import ANSWER_TYPES, negotiate, render
 from service.jobs.records import Record
 from service.jobs.submissions import Retry, Submission, algorithm_named, fingerprint, settle
 from service.uploads import Upload
 from solvers.budget import Budget
-from solvers.errors import TooLarge
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 
@@ -158,15 +157,7 @@ def _accept(http: Request, upload: Upload, budget: Budget) -> tuple[str, Submiss
 
 def _act(http: Request, job: Record, upload: Upload) -> Response:
     found = services(http)
-    if upload.size > found.settings.max_option_bytes:
-        raise TooLarge(
-            f"The body is over the limit of {found.settings.max_option_bytes:,} bytes "
-            "(MDP_MAX_OPTION_BYTES). Ask about fewer states at a time."
-        )
-    try:
-        asked = ActRequest.model_validate_json(upload.rewound().read())
-    except ValidationError as error:
-        raise invalid_request(error) from None
+    asked = read_options(upload, ActRequest, found.settings)
     answer = acting.act(found.jobs.result(job), asked.states, asked.variant)
     return Response(orjson.dumps(answer), media_type=media.JSON)
 

@@ -291,9 +291,10 @@ def test_parquet_text_encodings_and_row_groups(api, encoding):
 def test_a_parquet_page_that_declares_a_negative_length(api):
     file = io.BytesIO()
     frame = pl.DataFrame({name: [0, 1, 2, 3] for name in HEADER})
-    pq.write_table(frame.to_arrow(), file, compression="none", use_dictionary=False)
+    pq.write_table(frame.to_arrow(), file, compression="none", data_page_version="1.0")
     # In Thrift's zigzag code, 8 is 4 and 7 is -4.
     body = file.getvalue().replace(b"\x2c\x15\x08", b"\x2c\x15\x07")
+    assert body != file.getvalue()
     assert_refused(post_file(api, body, media.PARQUET), "damaged", status=400)
 
 

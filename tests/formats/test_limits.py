@@ -133,6 +133,11 @@ def test_limits_on_json(limited, mdp, setting):
     )
 
 
+def test_a_body_of_options_alone_is_bounded_too(limited):
+    answer = limited.post("/datasets/any/model", json={"terminal_states": list(range(1000))})
+    assert_refused(answer, "MDP_MAX_OPTION_BYTES", status=413)
+
+
 def test_the_unpacked_size(limited):
     files = {
         media.NPZ: npz(np.savez_compressed, **as_columns(MACHINE), zeros=np.zeros(10**6)),
