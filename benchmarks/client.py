@@ -1,12 +1,13 @@
-"""A pandas frame of ten million transitions: through the client, and through QuantEcon.
+"""A pandas frame of ten million transitions, through the client and QuantEcon; and large plots.
 
-python -m benchmarks.client [FAMILY ...] [--scale 1]
+python -m benchmarks.client [FAMILY[:shuffled|:text] ... | plots] [--scale 1]
 """
 
 import argparse
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,31 @@ PEER_METHODS = {
     "savings": {"method": "mpi", "k": 100},
     "inventory": {"method": "pi"},
 }
+CASES = [*PEER_METHODS, "random:shuffled", "random:text", "inventory:text", "plots"]
+
+
+def frame_of(family, form, scale):
+    columns = getattr(workloads, family)(scale)
+    gamma = float(columns.pop("gamma"))
+    for name in ("state", "action", "next_state"):
+        # A frame read from a file has 64-bit integers.
+        columns[name] = codes = columns[name].astype(np.int64)
+        if form == "text":
+            columns[name] = np.array([f"no. {n}" for n in range(codes.max() + 1)], object)[codes]
+    frame = pd.DataFrame(columns)
+    if form == "shuffled":
+        frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    return frame, gamma
+
+
+def numbered(frame):
+    """QuantEcon takes only indices. Returns the frame with them, and the states in their order."""
+    if frame["state"].dtype.kind == "i":
+        return frame, np.arange(frame["state"].max() + 1)
+    (state, states), (action, _) = frame["state"].factorize(), frame["action"].factorize()
+    next_state, entered = frame["next_state"].factorize()
+    next_state = states.get_indexer(entered)[next_state]
+    return frame.assign(state=state, action=action, next_state=next_state), states
 
 
 def by_groupby(frame, gamma):
@@ -64,36 +90,69 @@ def fastest(work):
     return min(seconds), values
 
 
-def measure(client, family, scale):
-    columns = getattr(workloads, family)(scale)
-    gamma = float(columns.pop("gamma"))
-    # A frame read from a file has 64-bit integers.
-    frame = pd.DataFrame(columns).astype(dict.fromkeys(["state", "action", "next_state"], "int64"))
+def measure_frame(client, case, scale):
+    family, _, form = case.partition(":")
+    frame, gamma = frame_of(family, form, scale)
     options = PEER_METHODS[family] | {"epsilon": 2 * TOLERANCE, "max_iter": 10**6}
-    ours, values = fastest(lambda: client.solve(frame, gamma=gamma, tolerance=TOLERANCE).V)
-    usual, _ = fastest(lambda: by_groupby(frame, gamma).solve(**options).v)
-    tuned, peer_values = fastest(lambda: by_arithmetic(frame, gamma).solve(**options).v)
-    assert np.abs(values - peer_values).max() <= 2 * TOLERANCE, "the answers differ"
+
+    def peer(convert):
+        indexed, states = numbered(frame)
+        return pd.Series(convert(indexed, gamma).solve(**options).v, states)
+
+    ours, result = fastest(lambda: client.solve(frame, gamma=gamma, tolerance=TOLERANCE))
+    usual, _ = fastest(lambda: peer(by_groupby))
+    tuned, values = fastest(lambda: peer(by_arithmetic))
+    difference = result.V - values.loc[result.states].to_numpy()
+    assert np.abs(difference).max() <= 2 * TOLERANCE, "the answers differ"
     cells = [f"{len(frame):,}", *(f"{seconds:.3f}" for seconds in (ours, usual, tuned))]
-    return [family, *cells, f"{usual / ours:.2f}x", f"{tuned / ours:.2f}x", "1x"]
+    return [case, *cells, f"{usual / ours:.2f}x", f"{tuned / ours:.2f}x", "1x"]
+
+
+def measure_plots(client, scale):
+    """Each is a finished job's, so that the solve is not counted."""
+    side = round(1000 * scale**0.5)
+    grid = {"example": "small-gridworld", "params": {"rows": side, "columns": side}}
+    cliff = {"example": "cliff-walking"}
+    episodes = round(10**6 * scale)
+    jobs = {
+        "the cliff": (client.submit(cliff, "auto"), ["grid"]),
+        f"{side**2:,} states": (client.submit(grid, "auto", gamma=0.99), ["grid", "states"]),
+        f"{episodes:,} episodes": (client.submit(cliff, "sarsa", episodes=episodes), ["overview"]),
+    }
+    for job, _ in jobs.values():
+        job.wait(progress=False)
+    for name, (job, plots) in jobs.items():
+        for plot in plots:
+            seconds, drawn = fastest(partial(job.plot, plot=plot))
+            yield [name, plot, f"{seconds:.2f}", f"{len(drawn.content) / 1000:,.0f}"]
+
+
+def print_table(head, rows):
+    print(f"| {' | '.join(head)} |\n{'|---' * len(head)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=list(PEER_METHODS))
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--scale", type=float, default=1.0)
     arguments = parser.parse_args()
-    print(
-        "| family | transitions | client (s) | QuantEcon, groupby (s) | QuantEcon, tuned (s) "
-        "| ratio to groupby | ratio to tuned | target |\n" + "|---" * 8 + "|"
-    )
     with (
         tempfile.TemporaryDirectory() as folder,
         running_server(Path(folder)) as server,
         Client(server.url) as client,
     ):
-        for family in arguments.families:
-            print(f"| {' | '.join(measure(client, family, arguments.scale))} |", flush=True)
+        if frames := [case for case in arguments.cases if case != "plots"]:
+            times = ["client (s)", "QuantEcon, groupby (s)", "QuantEcon, tuned (s)"]
+            print_table(
+                ["frame", "transitions", *times, "ratio to groupby", "ratio to tuned", "target"],
+                (measure_frame(client, case, arguments.scale) for case in frames),
+            )
+        if "plots" in arguments.cases:
+            head = ["result", "plot", "SVG (s)", "size (kB)"]
+            print_table(head, measure_plots(client, arguments.scale))
 
 
 if __name__ == "__main__":

@@ -20,3 +20,5 @@ class AlgorithmList(BaseModel):
     algorithms: list[AlgorithmSummary]
     mdp: dict[str, Any]
     """The JSON schema of the `mdp` object."""
+    file: dict[str, Any]
+    """The JSON schema of the options for reading a file."""

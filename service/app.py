@@ -58,6 +58,8 @@ def create_app(settings: Settings) -> FastAPI:
 
     app = FastAPI(
         title="mdp-service",
+        summary="Solves Markov decision processes with proven bounds, and runs learning jobs.",
+        openapi_tags=[{"name": name} for name in ("Solve", "Jobs", "Models", "Datasets")],
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,

@@ -4,7 +4,7 @@ import { byId, element } from "./dom.js";
 import { makeFields, showFields, valuesOf } from "./fields.js";
 
 const GROUPS = { solver: "Solve the model", learner: "Learn from experience" };
-const IN_VIEW = ["policy", "horizon", "function", "episodes", "runs", "alpha", "epsilon"];
+const IN_VIEW = ["policy", "horizon", "episodes", "runs", "alpha", "epsilon", "function"];
 // The page fills these in itself.
 const NOT_OFFERED = ["algorithm", "mdp", "dataset", "include"];
 
@@ -50,7 +50,8 @@ export class AlgorithmForm {
       const value = typed[field.name] ?? (required.includes(field.name) ? example[field.name] : undefined);
       if (value !== undefined) field.value = value;
     }
-    showFields(byId("main-fields"), this.fields.filter(inView));
+    const place = ({ name }) => IN_VIEW.indexOf(name);
+    showFields(byId("main-fields"), this.fields.filter(inView).sort((a, b) => place(a) - place(b)));
     showFields(byId("more-fields"), this.fields.filter((field) => !inView(field)));
     byId("algorithm-summary").textContent = summary.replaceAll("`", "");
     byId("solver-switches").hidden = kind === "learner";

@@ -17,10 +17,11 @@ function fieldFault(fault, fields) {
   return field && { field, reason };
 }
 
-// Other refusals are sentences. One that opens or ends with a field's name is about that field.
+// Other refusals are sentences. One that opens or ends with a field's name, or says to set
+// `name=`, is about that field.
 function sentenceFault(fault, fields) {
   const words = fault.match(/\w+/g) ?? [];
-  const field = fields.find(({ name }) => name === words[0] || name === words.at(-1));
+  const field = fields.find(({ name }) => name === words[0] || name === words.at(-1) || fault.includes(` ${name}=`));
   return field && { field, reason: fault };
 }
 

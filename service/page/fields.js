@@ -64,10 +64,10 @@ export class Field {
     this.error = Object.assign(errorSlot(), { id: `${id}-error` });
     input.setAttribute("aria-describedby", `${id}-error ${id}-hint`);
     const hint = (schema.description ?? "").replaceAll("`", "");
-    const narrow = input.tagName === "SELECT" || ["number", "integer"].includes(this.kinds[0].type);
+    const short = input.tagName === "SELECT" || this.kinds.some(({ type }) => type === "number" || type === "integer");
     this.element = element(
       "div",
-      { className: narrow && hint.length < 110 ? "field" : "field wide" },
+      { className: short ? "field short" : "field" },
       element("label", { htmlFor: id }, name),
       input,
       list,

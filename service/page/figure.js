@@ -7,8 +7,9 @@ export const SVG = "image/svg+xml";
 const WIDTHS = [320, 1000];
 
 function fittingWidth() {
-  const { paddingLeft } = getComputedStyle(byId("result"));
-  const room = byId("result").clientWidth - 2 * parseFloat(paddingLeft);
+  // The card itself is hidden while a job runs.
+  const { paddingLeft, borderLeftWidth } = getComputedStyle(byId("result"));
+  const room = byId("result").parentElement.clientWidth - 2 * (parseFloat(paddingLeft) + parseFloat(borderLeftWidth));
   return Math.round(Math.min(Math.max(room, WIDTHS[0]), WIDTHS[1]));
 }
 

@@ -48,10 +48,11 @@ class Row {
     this.remove = control("Delete", () => confirm(`Delete this ${job.algorithm} job?`) && this.change("DELETE", ""));
     this.element = element(
       "li",
-      {},
+      { id: `job-${job.id}` },
       this.pick,
-      element("div", {}, element("strong", {}, job.algorithm), this.badge, this.note),
+      element("div", { className: "name" }, element("strong", {}, job.algorithm), this.badge),
       element("div", { className: "actions" }, this.view, this.cancel, this.remove),
+      this.note,
       this.bar,
       this.error,
     );
@@ -72,7 +73,8 @@ class Row {
     this.view.hidden = this.pick.disabled = job.status !== "succeeded";
     if (awaited === job.id && !active) {
       awaited = undefined;
-      if (job.status === "succeeded") attempt(() => this.show(), this.error);
+      // A result that the user has asked for since then stays.
+      if (job.status === "succeeded" && byId("result").hidden) attempt(() => this.show(), this.error);
     }
   }
 
@@ -127,8 +129,10 @@ export async function refreshJobs() {
 
 export async function followJob({ id }) {
   awaited = id;
+  // The job takes the place of the last result, beside the form.
+  byId("result").hidden = true;
   await refreshJobs();
-  if (awaited) rows.get(id)?.element.scrollIntoView({ block: "nearest" });
+  rows.get(id)?.element.scrollIntoView({ block: "nearest" });
 }
 
 byId("compare").onclick = () => attempt(() => showComparison(selected()), byId("runs-error"));

@@ -63,11 +63,11 @@ async function copy(request) {
 }
 
 async function connect() {
-  const [{ examples }, { algorithms, mdp }] = await Promise.all([
+  const [{ examples }, { algorithms, mdp, file }] = await Promise.all([
     sendForJson({ path: "examples" }),
     sendForJson({ path: "algorithms" }),
   ]);
-  modelForm ??= new ModelForm(examples, mdp);
+  modelForm ??= new ModelForm(examples, mdp, file);
   algorithmForm ??= new AlgorithmForm(algorithms);
   byId("request-error").textContent = "";
   byId("submit").disabled = byId("copy").disabled = false;

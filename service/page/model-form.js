@@ -5,17 +5,19 @@ import { byId } from "./dom.js";
 import { makeFields, showFields, valuesOf } from "./fields.js";
 
 const FIRST_EXAMPLE = "cliff-walking";
-const FILE_SETTINGS = ["gamma", "objective", "terminal_states", "start", "normalize"];
+const IN_VIEW = ["gamma", "terminal_states"];
+const FOLDED = ["start", "objective", "normalize", "grid"];
 
 export class ModelForm {
   file = null;
 
-  constructor(examples, mdpSchema) {
+  constructor(examples, mdpSchema, fileSchema) {
     this.examples = examples;
     this.mdpSchema = mdpSchema;
     this.source = byId("request").elements.source;
-    this.fileFields = makeFields(mdpSchema, FILE_SETTINGS);
-    showFields(byId("file-fields"), this.fileFields);
+    this.fileFields = [...makeFields(mdpSchema, [...IN_VIEW, ...FOLDED]), ...makeFields(fileSchema)];
+    showFields(byId("file-fields"), this.fileFields.slice(0, IN_VIEW.length));
+    showFields(byId("more-file-fields"), this.fileFields.slice(IN_VIEW.length));
     byId("example").replaceChildren(...examples.map(({ name }) => new Option(name)));
     byId("example").value = FIRST_EXAMPLE;
     byId("example").onchange = () => this.showExample();
@@ -52,7 +54,7 @@ export class ModelForm {
 
   showSource() {
     byId("from-example").hidden = this.fromFile;
-    byId("from-file").hidden = byId("file-fields").hidden = !this.fromFile;
+    byId("from-file").hidden = byId("file-settings").hidden = !this.fromFile;
     byId("model-error").textContent = "";
   }
 

@@ -19,6 +19,7 @@ async function fill(build) {
     if (signal.aborted) return;
     card.replaceChildren(...parts.flat().filter(Boolean));
     card.classList.remove("stale");
+    card.hidden = false;
     card.focus({ preventScroll: true });
     const { top } = card.getBoundingClientRect();
     if (top < 0 || top > innerHeight / 2) card.scrollIntoView();

@@ -80,6 +80,7 @@ def draw_episodes(panel: SubFigure, subject: Subject) -> float:
         (line,) = axes.plot(steps, np.arange(len(steps)) * each, color=colour)
         key += [(line, series.name())] if series.name() else []
     style.whole_ticks(axes.xaxis, max(3, subject.width // 110))
+    style.whole_ticks(axes.yaxis, 8)
     axes.set_title(f"Episodes against time{note}")
     return style.chart_height(subject.width) + style.legend(panel, key, subject.width)
 
@@ -176,7 +177,11 @@ def _fit_scale(axes: Axes, name: str, means: list[Floats]) -> None:
     later = np.concatenate([mean[len(mean) // 20 :] for mean in means])
     later = later[np.isfinite(later)]
     spread = np.ptp(later) if len(later) else 0
-    if spread and np.nanmax(everything) - np.nanmin(everything) > 3 * spread:
+    least = np.abs(later).min() if spread else 0
+    # Losses that shrink a hundredfold over many episodes still count at the end.
+    if least and later.max() < 0 and spread > 20 * least:
+        style.signed_log(axes, least)
+    elif spread and np.nanmax(everything) - np.nanmin(everything) > 3 * spread:
         low = max(later.min() - 0.4 * spread, np.nanmin(everything) - 0.05 * spread)
-        high = min(later.max() + 0.4 * spread, np.nanmax(everything) + 0.05 * spread)
+        high = min(later.max() + 0.4 * spread, axes.dataLim.ymax + 0.05 * spread)
         axes.set_ylim(low, high)

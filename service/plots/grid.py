@@ -1,6 +1,7 @@
 """A grid's values as colours, with its policy as arrows or as a second map."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -108,13 +109,16 @@ def draw_grid(panel: SubFigure, subject: Subject) -> float:
     assert board is not None
     axes = panel.subplots()
     style.colour_bar(axes, draw_cells(axes, board, table), below=narrow)
-    axes.set_title(subject.titled("Value and policy" if len(table.chosen) else "Value"))
+    axes.set_title(subject.titled(f"{subject.quantity}{' and policy' * bool(len(table.chosen))}"))
     return board.height + down + style.legend(panel, _key(board, table), subject.width)
 
 
-def draw_cells(axes: Axes, board: Board, table: Table) -> AxesImage:
-    """The values, with as much of the numbers and arrows as there is room for."""
-    known = table.values[np.isfinite(table.values) & ~board.ends]
+def draw_cells(axes: Axes, board: Board, table: Table, among: Iterable[Table] = ()) -> AxesImage:
+    """The values, with as much of the numbers and arrows as there is room for.
+
+    The tables that this one is `among` share its colours.
+    """
+    known = np.concatenate([t.values[np.isfinite(t.values) & ~board.ends] for t in (table, *among)])
     low, high = (known.min(), known.max()) if len(known) else (0, 0)
     # Values that differ by rounding alone get one colour.
     if high - low <= 1e-9 * abs(low):
@@ -200,7 +204,7 @@ def _draw_two_maps(panel: SubFigure, subject: Subject, table: Table) -> float:
     assert board is not None
     value_axes, policy_axes = panel.subplots(2 // across, across)
     style.colour_bar(value_axes, draw_cells(value_axes, board, table))
-    value_axes.set_title(subject.titled("Value"))
+    value_axes.set_title(subject.titled(subject.quantity))
     policy_axes.set_title("Policy")
     key = _key(board, table) + draw_action_map(policy_axes, board, table)
     return (board.height + MARGINS[1]) * (2 // across) + style.legend(panel, key, subject.width)

@@ -103,7 +103,7 @@ def _draw_boards(panel: SubFigure, subject: Subject, tables: Mapping[str, Table]
         if as_maps:
             key = grid.draw_action_map(axes, board, table)
         else:
-            grid.draw_cells(axes, board, table)
+            grid.draw_cells(axes, board, table, among=tables.values())
         axes.set(title=f"policy, {name}" if as_maps else name, xticks=[], yticks=[])
     return down * (board.height + 36) + style.legend(panel, key, subject.width)
 
@@ -132,8 +132,12 @@ def _draw_traces(panel: SubFigure, subject: Subject, title: str, names: Mapping[
     if names is CONVERGENCE and tolerance and not subject.is_comparison:
         key.append((axes.axhline(tolerance, color=style.MUTED, linewidth=0.8), "tolerance"))
         numbers = np.append(numbers, tolerance)
-    if names is CONVERGENCE or not (numbers < 1e-9 * np.nanmax(numbers, initial=0)).any():
+    # An optimal policy loses nothing but rounding, which a plain log scale cannot show.
+    nil = numbers <= 1e-9 * np.nanmax(numbers, initial=0)
+    if names is CONVERGENCE or not nil.any():
         style.log_if_spread(axes, numbers)
+    elif len(others := numbers[np.isfinite(numbers) & ~nil]):
+        style.signed_log(axes, others.min())
     style.whole_ticks(axes.xaxis, max(3, subject.width // 90))
     axes.set_title(title)
     return style.chart_height(subject.width) + style.legend(panel, key, subject.width)

@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
+from matplotlib.lines import Line2D
 
 from service.plots import style
-from service.plots.binning import distinct_points, outline
+from service.plots.binning import distinct_points, outline, run_means
 from service.plots.subject import Subject, Table, integer_labels
 from service.plots.text import label_text, number_text
 from solvers.arrays import Floats, Integers
@@ -60,14 +61,12 @@ def draw_lines(
     active = ~layout.terminal[: len(x)]
     key: style.Key = []
     for (name, values), colour in zip(lines, style.COLOURS, strict=False):
-        points = outline(x[active], values[: len(x)][active], width)
-        dotted = len(x) <= 50 or (len(x) <= width and np.isnan(values).any())
-        (line,) = axes[0].plot(
-            *points, color=colour, marker="o" if dotted else "", zorder=20 - len(key)
-        )
+        across, up = x[active], values[: len(x)][active]
+        line = _draw_line(axes[0], across, up, width, colour)
+        line.set_zorder(20 - len(key))
         key += [(line, name)] if name else []
-    style.chart(axes[0], "", "value").set_title(
-        subject.titled("Value and policy by state" if has_policy else "Value by state")
+    style.chart(axes[0], "", subject.quantity.lower()).set_title(
+        subject.titled(f"{subject.quantity}{' and policy' * has_policy} by state")
     )
     if has_policy:
         key += _draw_policy(axes[1], table, x, width)
@@ -78,6 +77,18 @@ def draw_lines(
         style.whole_ticks(axes[-1].xaxis, max(3, width // 90))
     height = style.chart_height(width) * (1.4 if has_policy else 1)
     return height + style.legend(panel, key, width)
+
+
+def _draw_line(axes: Axes, x: Floats, y: Floats, width: int, colour: str) -> Artist:
+    """With several states to a pixel, the line is their mean, in a band that spans them all."""
+    dotted = len(x) <= 50 or (len(x) <= width and np.isnan(y).any())
+    if len(x) > 2 * width:
+        edges, extremes = outline(x, y, width // 4)
+        axes.fill_between(
+            edges[::2], extremes[::2], extremes[1::2], color=colour, alpha=0.25, linewidth=1
+        )
+        x, y = (run_means(part, len(x) // (width // 4)) for part in (x, y))
+    return axes.plot(x, y, color=colour, marker="o" if dotted else "")[0]
 
 
 def _positions(layout: Layout) -> Floats:
@@ -97,7 +108,7 @@ def _draw_policy(axes: Axes, table: Table, x: Floats, width: int) -> style.Key:
         shown = distinct_points(across, up, width // 2, 120)
         (line,) = axes.plot(across[shown], up[shown], "o", color=colour, markersize=size, mew=0)
         line.set_rasterized(len(shown) > 3000)
-        return line
+        return Line2D([], [], linestyle="", marker="o", color=colour)
 
     tied, chosen = dots(table.tied, TIE_COLOUR), dots(table.chosen, style.COLOURS[0])
     style.chart(axes, "", "action").margins(y=0.15 if len(actions) < 8 else 0.05)
@@ -126,9 +137,9 @@ def _draw_bars(panel: SubFigure, subject: Subject, table: Table) -> float:
     values = ["no data" if np.isnan(v) else number_text(v, 4) for v in table.values]
     axes.bar_label(bars, values, padding=4, in_layout=False)
     axes.set_yticks(range(count), [label_text(s, longest) for s in layout.states.values])
-    axes.set(xlabel="value", ylim=(count - 0.5, -0.5))
+    axes.set(xlabel=subject.quantity.lower(), ylim=(count - 0.5, -0.5))
     axes.margins(x=0.5 if subject.width < style.NARROW else 0.14)
-    axes.set_title(subject.titled("Value by state, and the action to take"))
+    axes.set_title(subject.titled(f"{subject.quantity} by state, and the action to take"))
     right = axes.secondary_yaxis("right")
     right.set_ticks(range(count), [label_text(" or ".join(n), longest) for n in notes])
     right.spines[:].set_visible(False)

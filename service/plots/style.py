@@ -12,7 +12,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import BboxTransformTo, ScaledTranslation, blended_transform_factory
 
-from service.plots.text import label_text, number_text
+from service.plots.text import label_text, number_text, whole_text
 from solvers.arrays import Floats
 from solvers.tables.labels import Labels
 
@@ -74,6 +74,7 @@ def chart(axes: Axes, x_name: str, y_name: str) -> Axes:
 
 def whole_ticks(axis: Axis, most: int) -> None:
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axis.set_major_formatter(FuncFormatter(lambda tick, _: whole_text(tick)))
 
 
 def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y", factor: int = 20) -> bool:
@@ -90,6 +91,14 @@ def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y", factor: int = 20
     ticks.set_minor_formatter(NullFormatter())
     axes.minorticks_off()
     return True
+
+
+def signed_log(axes: Axes, least: float) -> None:
+    """A log scale of y that has room for 0 and for negative numbers: up to `least` it is linear."""
+    least = 10.0 ** math.floor(math.log10(least))
+    axes.set_yscale("symlog", linthresh=least, linscale=0.5)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda tick, _: number_text(tick)))
+    axes.minorticks_off()
 
 
 def legend(panel: SubFigure, entries: Key, width: int) -> float:

@@ -79,6 +79,11 @@ class Subject:
     def table(self) -> Table | None:
         return None if self.is_comparison else Table.of(self.main.result)
 
+    @property
+    def quantity(self) -> str:
+        """What `V` holds."""
+        return "Value" if self.main.result.get("gain") is None else "Bias"
+
     def titled(self, title: str) -> str:
         """Of a single policy's plot: it says which run and variant are shown."""
         if not self.is_comparison and (self.main.result.get("runs") or 1) > 1:

@@ -18,6 +18,14 @@ def number_text(number: float, digits: int = 3) -> str:
     return f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
 
 
+def whole_text(number: float) -> str:
+    """A count or an integer label, exactly, and short where it is round."""
+    for unit, suffix in ((10**9, "G"), (10**6, "M")):
+        if abs(number) >= unit and number % (unit // 100) == 0:
+            return f"{number / unit:.15g}{suffix}"
+    return f"{round(number):,}" if abs(number) >= 10_000 else str(round(number))
+
+
 def setting_text(value: object) -> str:
     if isinstance(value, Mapping):
         return " ".join(setting_text(part) for part in value.values())

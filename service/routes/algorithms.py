@@ -5,7 +5,7 @@ import functools
 from fastapi import APIRouter
 
 from schemas.algorithms import AlgorithmList, AlgorithmSummary
-from schemas.mdp import Mdp
+from schemas.mdp import FileOptions, Mdp
 from service.algorithms import ALGORITHMS
 from service.algorithms.base import Solver
 
@@ -26,4 +26,6 @@ def list_algorithms() -> AlgorithmList:
         )
         for algorithm in ALGORITHMS.values()
     ]
-    return AlgorithmList(algorithms=summaries, mdp=Mdp.model_json_schema())
+    return AlgorithmList(
+        algorithms=summaries, mdp=Mdp.model_json_schema(), file=FileOptions.model_json_schema()
+    )

@@ -70,9 +70,9 @@ def copied_curl_answer(page, folder, **variables):
 def start_job(page, algorithm, **settings):
     page.select_option("#algorithm", algorithm)
     fill(page, **settings)
-    with page.expect_response(lambda answer: answer.request.method == "POST"):
+    with page.expect_response(lambda answer: answer.request.method == "POST") as accepted:
         press(page, "Start job")
-    row = page.locator("#run-list li").first
+    row = page.locator(f"#job-{accepted.value.json()['id']}")
     expect(row.locator("strong")).to_have_text(algorithm)
     return row
 
@@ -131,12 +131,12 @@ def test_a_dropped_spreadsheet_and_its_errors(page, tmp_path):
 
 def test_jobs_are_watched_cancelled_compared_and_deleted(page):
     endless = start_job(page, "expected-sarsa", episodes=10**8)
-    page.wait_for_function("() => document.querySelector('#run-list progress').value > 0")
+    expect(endless.get_by_role("progressbar")).not_to_have_js_property("value", 0)
     endless.get_by_role("button", name="Cancel").click()
     expect(endless.locator(".badge")).to_have_text("cancelled")
     page.once("dialog", lambda dialog: dialog.accept())
     endless.get_by_role("button", name="Delete").click()
-    expect(page.get_by_text("episodes 100000000 ")).to_have_count(0)
+    expect(endless).to_have_count(0)
 
     for algorithm in ("sarsa", "q-learning"):
         row = start_job(page, algorithm, episodes=300, runs=4)
@@ -149,7 +149,7 @@ def test_jobs_are_watched_cancelled_compared_and_deleted(page):
     expect(page.locator("#result tbody tr")).to_have_count(2)
 
     page.reload()
-    press(page, "Show q-learning")
+    row.get_by_role("button", name="Show").click()
     expect_plot(page, "Overview")
 
 
