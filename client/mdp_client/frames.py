@@ -1,5 +1,6 @@
 """Tables as arrays: pandas frames, polars frames and dicts of columns. Neither is imported."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ RESERVED = {
     "grid",
     "request",
 }
+SHARING_SAMPLE = 2**20
 
 
 def is_frame(thing: object) -> bool:
@@ -67,14 +69,29 @@ def _encoded_pandas(column: Any) -> tuple[NDArray[Any], list[Any] | None]:
     if column.dtype.kind in "biuf" and (array := column.to_numpy()).dtype != object:
         return array, None
     try:
-        codes, distinct = column.factorize()
+        codes, distinct = _factorized(column)
     except TypeError:  # cells such as lists
         codes, distinct = column.astype(str).factorize()
     labels = np.asarray(distinct)
-    if labels.dtype.kind in "iu" and codes.min(initial=0) >= 0:
-        return labels[codes], None
-    # A missing cell has the code -1.
-    return codes + 1, [None, *distinct]
+    if codes.min(initial=0) < 0:  # a missing cell
+        return codes + 1, [None, *distinct]
+    return (labels[codes], None) if labels.dtype.kind in "iu" else (codes, list(distinct))
+
+
+def _factorized(column: Any) -> tuple[NDArray[Any], Any]:
+    """Rows tend to share their string objects, and an address is far quicker to hash than text."""
+    factorize = sys.modules["pandas"].factorize
+    if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
+        cells = np.asarray(column)
+        sample = np.frombuffer(cells[:SHARING_SAMPLE].tobytes(), np.intp)
+        if len(factorize(sample)[1]) < len(sample) // 4:
+            codes, addresses = factorize(np.frombuffer(cells.tobytes(), np.intp))
+            rows = np.empty(len(addresses), np.intp)
+            rows[codes] = np.arange(len(codes))
+            merged, distinct = factorize(cells[rows])
+            return (codes if len(distinct) == len(rows) else merged[codes]), distinct
+    codes, distinct = column.factorize()
+    return codes, distinct
 
 
 def _encoded_polars(column: Any) -> tuple[NDArray[Any], list[Any] | None]:

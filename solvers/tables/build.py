@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from solvers.model import Layout, Model
 from solvers.tables.changes import Start, known_states, start_distribution, with_grid
 from solvers.tables.faults import Faults, quoted, suggestion
 from solvers.tables.labels import Label
-from solvers.tables.packing import LARGEST_NUMBER, Packed, Rows, ordered_rows, pack
+from solvers.tables.packing import LARGEST_NUMBER, Packed, ordered_rows, pack
 from solvers.tables.table import ROW_SUM_TOLERANCE, Table
 
 _ROWS_NAMED = 6
@@ -34,8 +35,7 @@ def build_model(
     if terminal_states:
         terminal[known_states(table.states, terminal_states, "terminal_states", faults)] = True
     sign = -1.0 if minimize else 1.0
-    rows = ordered_rows(table)
-    packed, largest_reward = pack(rows, terminal, sign)
+    packed, largest_reward = pack(ordered_rows(table), terminal, sign)
     layout = Layout(table.states, table.actions, packed.dynamics.pair_start, packed.action)
 
     _check_pairs(table, layout, packed.total, normalize, faults)
@@ -57,15 +57,15 @@ def build_model(
         row_reward=packed.row_reward if len(packed.row_reward) else None,
         largest_reward=largest_reward,
         constraint_columns={
-            name: _expectations(name, rows._replace(reward=column), terminal)
+            name: _expectations(name, replace(table, reward=column), terminal)
             for name, column in table.constraint_columns.items()
         },
     )
     return model if grid is None else with_grid(model, grid)
 
 
-def _expectations(name: str, rows: Rows, terminal: Flags) -> Floats:
-    packed, _ = pack(rows, terminal, 1.0)
+def _expectations(name: str, table: Table, terminal: Flags) -> Floats:
+    packed, _ = pack(ordered_rows(table), terminal, 1.0)
     if np.isnan(packed.total).any():
         raise InvalidModel(f"Keep the column {quoted(name)} within {LARGEST_NUMBER:g} of 0.")
     return packed.dynamics.reward

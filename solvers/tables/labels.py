@@ -182,9 +182,17 @@ def _encode_any(columns: list[Coded]) -> tuple[Labels, list[Indices]]:
         codes = order.argsort().astype(np.uint32)[codes]
     ends = np.cumsum([len(column.values) for column in columns])
     return Labels(labels), [
-        codes[end - len(column.values) : end][column.codes]
+        _looked_up(codes[end - len(column.values) : end], column.codes)
         for column, end in zip(columns, ends, strict=True)
     ]
+
+
+def _looked_up(table: Indices, codes: NDArray[Any]) -> Indices:
+    """In slices, since NumPy first widens the codes to 64 bits."""
+    found = np.empty(len(codes), np.uint32)
+    for start in range(0, len(codes), _SLICE):
+        found[start : start + _SLICE] = table.take(codes[start : start + _SLICE])
+    return found
 
 
 def _first_rows(column: Coded) -> NDArray[np.int64]:
@@ -193,6 +201,8 @@ def _first_rows(column: Coded) -> NDArray[np.int64]:
     for start in range(0, len(column), 8 * _SLICE):
         codes = column.codes[start : start + 8 * _SLICE]
         np.minimum.at(first, codes, np.arange(start, start + len(codes)))
+        if len(first) <= 8 * _SLICE and first.max() < len(column):
+            break
     return first
 
 

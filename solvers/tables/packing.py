@@ -1,12 +1,15 @@
 """Groups a table's rows by state and action, in time and memory linear in the rows."""
 
-from typing import NamedTuple
+from bisect import bisect_left
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from solvers.arrays import Flags, Floats, Indices
 from solvers.compiled import inlined, kernel
 from solvers.model import Dynamics
+from solvers.parallel import CORES, in_parallel
 from solvers.tables.table import Table
 
 # Far enough below the largest float64 that no value or bound overflows.
@@ -14,6 +17,10 @@ LARGEST_NUMBER = 1e100
 
 _EPSILON = 2.0**-52
 _SMALLEST = 5e-324
+_ROWS_FOR_A_CORE = 2**17
+# Fewer rows fit in the processor's cache, and for more the memory matters most.
+_ROWS_WORTH_A_COPY = range(2**18, 2**26)
+_BUCKET_BITS = 9
 
 
 class Rows(NamedTuple):
@@ -34,29 +41,74 @@ class Packed(NamedTuple):
 
 
 def ordered_rows(table: Table) -> Rows:
-    order = np.empty(0, np.uint32)
-    if not _in_order(table.state, table.action):
-        for key, labels in ((table.action, table.actions), (table.state, table.states)):
-            earlier, order = order, np.empty(len(table), np.uint32)
-            _sort_by(key, earlier, np.zeros(len(labels) + 1, np.uint32), order)
     terminated = np.empty(0, np.bool_) if table.terminated is None else table.terminated
     columns = table.state, table.action, table.next_state, table.probability, table.reward
-    return Rows(*columns, terminated, order)
+    rows = Rows(*columns, terminated, np.empty(0, np.uint32))
+    if _in_order(rows.state, rows.action):
+        return rows
+    if len(table) in _ROWS_WORTH_A_COPY and _is_shuffled(rows.state):
+        rows = _in_buckets(rows, len(table.states))
+    order = rows.order
+    for key, labels in ((rows.action, table.actions), (rows.state, table.states)):
+        earlier, order = order, np.empty(len(table), np.uint32)
+        _sort_by(key, earlier, np.zeros(len(labels) + 1, np.uint32), order)
+    return rows._replace(order=order)
+
+
+def _is_shuffled(state: Indices) -> bool:
+    sample = state[:_ROWS_FOR_A_CORE]
+    return bool(np.count_nonzero(sample[1:] != sample[:-1]) > len(sample) // 2)
+
+
+def _in_buckets(rows: Rows, states: int) -> Rows:
+    """A copy with nearby states together, so that reading it in order seldom waits for memory."""
+    shift = max(0, states.bit_length() - _BUCKET_BITS)
+    sizes = np.zeros(2**_BUCKET_BITS + 1, np.uint32)
+    _count_buckets(rows.state, shift, sizes)
+
+    def moved(column: Any) -> Any:
+        copy = np.empty_like(column)
+        _scatter(rows.state, shift, sizes.cumsum(dtype=np.uint32), column, copy)
+        return copy
+
+    return Rows(*in_parallel(moved, rows))
 
 
 def pack(rows: Rows, terminal: Flags, sign: float) -> tuple[Packed, float]:
     """Without the rows of terminal states or of probability 0; and the largest reward."""
-    pairs, kept, alike, ends = _survey(rows, terminal)
+    blocks = _blocks(rows)
+    surveys = in_parallel(lambda block: _survey(rows, terminal, *block), blocks)
+    pairs, kept, alike, ends = zip(*surveys, strict=True)
+    first_pair, first_row = np.cumsum((0, *pairs)), np.cumsum((0, *kept))
     dynamics = Dynamics(
-        pair_start=np.zeros(len(terminal) + ends + 1, np.uint32),
-        row_start=np.zeros(pairs + 1, np.uint32),
-        next_state=np.empty(kept, np.uint32),
-        probability=np.empty(kept),
-        reward=np.empty(pairs),
+        pair_start=np.zeros(len(terminal) + any(ends) + 1, np.uint32),
+        row_start=np.zeros(sum(pairs) + 1, np.uint32),
+        next_state=np.empty(sum(kept), np.uint32),
+        probability=np.empty(sum(kept)),
+        reward=np.empty(sum(pairs)),
     )
-    row_reward = np.empty(0 if alike else kept)
-    packed = Packed(dynamics, np.empty(pairs, np.uint32), np.empty(pairs), row_reward)
-    return packed, _fill(rows, terminal, sign, packed)
+    dynamics.row_start[first_pair] = first_row
+    row_reward = np.empty(0 if all(alike) else sum(kept))
+    packed = Packed(dynamics, np.empty(sum(pairs), np.uint32), np.empty(sum(pairs)), row_reward)
+    shares = [(*block, int(pair)) for block, pair in zip(blocks, first_pair, strict=False)]
+    largest = in_parallel(lambda share: _fill(rows, terminal, sign, packed, *share), shares)
+    np.cumsum(dynamics.pair_start, dtype=np.uint32, out=dynamics.pair_start)
+    return packed, max(largest)
+
+
+def _blocks(rows: Rows) -> list[tuple[int, int]]:
+    """Ranges of positions, one for each core. No state's rows are split."""
+    count = len(rows.state)
+    parts = min(CORES, 1 + count // _ROWS_FOR_A_CORE)
+
+    def state_at(position: int) -> int:
+        return int(rows.state[rows.order[position] if len(rows.order) else position])
+
+    cuts = [
+        bisect_left(range(count), state_at(part * count // parts), key=state_at)
+        for part in range(1, parts)
+    ]
+    return list(pairwise([0, *cuts, count]))
 
 
 @kernel()
@@ -66,6 +118,26 @@ def _in_order(state: Indices, action: Indices) -> bool:
         if state[row] < state[row - 1] or (same and action[row] < action[row - 1]):
             return False
     return True
+
+
+@kernel()
+def _count_buckets(state: Indices, shift: int, sizes: Indices) -> None:
+    for value in state:
+        sizes[np.uint64((value >> shift) + 1)] += 1
+
+
+@kernel(accepts=lambda column, copy, **_: column == copy)
+def _scatter(
+    state: Indices,
+    shift: int,
+    place: Indices,
+    column: Indices | Floats | Flags,
+    copy: Indices | Floats | Flags,
+) -> None:
+    for row in range(len(column)):
+        bucket = np.uint64(state[row] >> shift)
+        copy[place[bucket]] = column[row]
+        place[bucket] += 1
 
 
 @kernel()
@@ -87,11 +159,11 @@ def _row_at(order: Indices, position: int) -> np.uint32:
 
 
 @kernel()
-def _survey(rows: Rows, terminal: Flags) -> tuple[int, int, bool, bool]:
+def _survey(rows: Rows, terminal: Flags, start: int, stop: int) -> tuple[int, int, bool, bool]:
     pairs = kept = first_kept = 0
     state = action = -1
     alike, ends, paid = True, False, 0.0
-    for position in range(len(rows.state)):
+    for position in range(start, stop):
         row = _row_at(rows.order, position)
         if terminal[rows.state[row]]:
             continue
@@ -107,11 +179,13 @@ def _survey(rows: Rows, terminal: Flags) -> tuple[int, int, bool, bool]:
 
 
 @kernel()
-def _fill(rows: Rows, terminal: Flags, sign: float, packed: Packed) -> float:
+def _fill(
+    rows: Rows, terminal: Flags, sign: float, packed: Packed, position: int, stop: int, pair: int
+) -> float:
+    """Leaves each state's count of pairs in `pair_start`."""
     dynamics = packed.dynamics
-    position = pair = 0
     largest = 0.0
-    while position < len(rows.state):
+    while position < stop:
         first = _row_at(rows.order, position)
         if terminal[rows.state[first]]:
             position += 1
@@ -121,8 +195,6 @@ def _fill(rows: Rows, terminal: Flags, sign: float, packed: Packed) -> float:
         packed.action[pair] = rows.action[first]
         dynamics.pair_start[rows.state[first] + 1] += 1
         pair += 1
-    for state in range(1, len(dynamics.pair_start)):
-        dynamics.pair_start[state] += dynamics.pair_start[state - 1]
     return largest
 
 
@@ -134,9 +206,10 @@ def _fill_pair(
     dynamics, first = packed.dynamics, _row_at(rows.order, position)
     start = stop = np.uint64(dynamics.row_start[pair])
     total, low, high, sound = 0.0, np.inf, -np.inf, True
+    state, action = rows.state[first], rows.action[first]
     while position < len(rows.state):
         row = _row_at(rows.order, position)
-        if rows.state[row] != rows.state[first] or rows.action[row] != rows.action[first]:
+        if rows.state[row] != state or rows.action[row] != action:
             break
         position += 1
         chance, reward = rows.probability[row], sign * rows.reward[row] + 0.0

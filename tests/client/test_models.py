@@ -111,6 +111,21 @@ def test_a_frame_of_many_blocks_and_runs(client):
         client.solve(frame, gamma=0.5)
 
 
+@pytest.mark.parametrize("dtype", [object, "str"])
+def test_equal_text_is_one_label_whichever_object_holds_it(client, dtype):
+    names = np.array([f"bin {number % 3}" for number in range(6)], object)
+    state = pd.Series(names[np.arange(600) % 6], dtype=dtype)
+    columns = {"state": state, "action": "stay", "next_state": state, "probability": 1 / 200}
+    frame = pd.DataFrame(columns).assign(reward=np.arange(600) % 3)
+    result = client.solve(frame, gamma=0.5)
+    assert result.states.tolist() == ["bin 0", "bin 1", "bin 2"]
+    assert result.V.tolist() == pytest.approx([0, 2, 4], abs=1e-6)
+
+    frame.loc[400, "state"] = None
+    with pytest.raises(ServiceError, match="Row 401, column 'state': the cell is empty"):
+        client.solve(frame, gamma=0.5)
+
+
 @pytest.mark.parametrize(
     ("repeats", "status"), [([0], 422), ([1.5], 422), ([1, 1], 422), ([], 422), ([2**62], 413)]
 )

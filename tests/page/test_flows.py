@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+import xlsxwriter
 from playwright.sync_api import expect
 
 from service.algorithms import ALGORITHMS
@@ -127,6 +128,24 @@ def test_a_dropped_spreadsheet_and_its_errors(page, tmp_path):
     assert page.locator("img[src=x]").count() == 0
     (tmp_path / "bob's.csv").write_text(SHEET)
     assert copied_curl_answer(page, tmp_path)["policy"] == {MARKUP: "it's", "007": None}
+
+
+def test_a_workbook_with_two_tables(page, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "stock.xlsx") as book:
+        for name, cost in (("summer", 1), ("winter", 4)):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["State", "Action", "Next state", "Probability", "Cost"])
+            sheet.write_row(1, 0, [0, "order", 0, 1, cost])
+    page.get_by_role("radio", name="Spreadsheet").check()
+    page.set_input_files("#file", path)
+    press(page, "Solve")
+    expect(field(page, "sheet")).to_be_focused()
+    fill(page, sheet="winter")
+    press(page, "Solve")
+    expect(field(page, "gamma")).to_be_focused()
+    fill(page, gamma=0.5)
+    press(page, "Solve")
+    expect(page.locator("#result td")).to_have_text(["0", "order", "8"])
 
 
 def test_jobs_are_watched_cancelled_compared_and_deleted(page):

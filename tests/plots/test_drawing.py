@@ -14,6 +14,7 @@ from service.plots import draw
 from service.plots.binning import outline
 from service.plots.grid import draw_grid
 from service.plots.subject import Subject
+from service.plots.text import whole_text
 from service.results import ByPair, ByState, ChosenActions, Result
 from solvers.model import Layout
 from solvers.tables.labels import encode
@@ -87,6 +88,27 @@ def test_thinning_a_line_keeps_its_spikes():
     y[[12_345, 67_890]] = 5, -3
     _, kept = outline(np.arange(len(y), dtype=float), y, 100)
     assert (len(kept), kept.max(), kept.min()) == (200, 5, -3)
+
+
+def test_a_loss_of_zero_does_not_flatten_the_rest():
+    trace = [
+        {"iteration": iteration, "loss": loss, "loss_bound": 1000.0}
+        for iteration, loss in enumerate([2.0, 0.02, 0.0], 1)
+    ]
+    assert {"0", "0.01", "1", "1000"} <= set(texts(svg_of(Result({"trace": trace}))))
+
+
+def test_an_average_rewards_values_are_called_the_bias():
+    result = solved([0, 1], MOVES, np.eye(2, 4))
+    assert "bias" in texts(svg_of(Result(result.fields | {"gain": result.get("V")}, result.layout)))
+
+
+@pytest.mark.parametrize(
+    ("number", "text"),
+    [(2024, "2024"), (-50_000, "-50,000"), (2_500_000, "2.5M"), (1_000_002, "1,000,002")],
+)
+def test_a_whole_tick_is_short_but_exact(number, text):
+    assert whole_text(float(number)) == text
 
 
 def test_threads_draw_what_one_does():

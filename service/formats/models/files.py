@@ -54,7 +54,7 @@ def read_file(raw: RawTable, wishes: Wishes) -> Source:
     kinds = {name: _KINDS.get(role, Kind.AMOUNTS) for role, name in typed.items()} | {
         name: kind for name, kind in kinds.items() if name not in typed.values()
     }
-    read = raw.read(kinds)
+    read = raw.read_by_codes(kinds)
     columns = {role: read.arrays[name] for role, name in (further | typed).items()}
     table = replace(table_of_columns(columns, payoff, wishes), row_number=read.row_number)
     return Source(table, payoff, raw.others(kinds))

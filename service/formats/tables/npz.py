@@ -4,9 +4,10 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from service.errors import Malformed
 from service.formats import media
 from service.formats.json.document import read_object
 from service.formats.reading import Reading
-from service.formats.tables.cells import Cells, is_narrow
+from service.formats.tables.cells import Cells, is_blank, is_narrow, is_text
 from service.formats.tables.header import check_width
-from service.formats.tables.raw import ROWS_IN_A_BATCH, Batch, RawTable
+from service.formats.tables.raw import ROWS_IN_A_BATCH, Batch, Batches, RawTable
 from service.formats.tables.zipped import open_zip
 from service.uploads import Upload
 from solvers.errors import InvalidModel, TooLarge
@@ -127,12 +128,18 @@ class Archive:
         ]
 
     def table(self) -> RawTable:
-        names = self.others()
+        batches, fields = partial(self._batches, as_codes=()), self.fields()
+        return RawTable(
+            self.others(), batches, self._reading, fields=fields, typed=True, coded=self._coded
+        )
 
-        def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-            return self._batches([self._column(names[place]) for place in wanted])
-
-        return RawTable(names, batches, self._reading, fields=self.fields(), typed=True)
+    def _coded(self, wanted: Sequence[str]) -> tuple[Batches, dict[str, pl.Series]]:
+        found = {name: self._labels(name) for name in wanted if name + _LABELS in self.names}
+        # A blank label is a fault or an empty row, and so needs its cells.
+        texts = {
+            name: each for name, each in found.items() if is_text(each) and not is_blank(each).any()
+        }
+        return partial(self._batches, as_codes=texts), texts
 
     def _column(self, name: str) -> Array:
         array = self.open(name)
@@ -151,7 +158,8 @@ class Archive:
         self._reading.check_unpacked(self._repeated, self._packed)
         return Runs(name, (int(ends[-1]),), False, array.dtype, array.file, ends)
 
-    def _batches(self, arrays: list[Array]) -> Iterator[Batch]:
+    def _batches(self, wanted: Sequence[int], as_codes: Collection[str]) -> Iterator[Batch]:
+        arrays = [self._column(self.others()[place]) for place in wanted]
         rows = arrays[0].size // max(1, self._width(arrays[0]))
         for array in arrays:
             if array.shape not in {(rows,), (rows, self._width(array))}:
@@ -162,13 +170,15 @@ class Archive:
         self._reading.check_rows(rows)
         length = min(ROWS_IN_A_BATCH, _BLOCK_BYTES // max(array.dtype.itemsize for array in arrays))
         coded = [array.name for array in arrays if array.name + _LABELS in self.names]
-        labels = {name: self._labels(name + _LABELS) for name in coded}
+        labels = {name: self._labels(name) for name in coded}
         for index, blocks in enumerate(
             zip(*(self._rows(each, length) for each in arrays), strict=True)
         ):
             named = zip([array.name for array in arrays], blocks, strict=True)
             cells = [
-                _look_up(block, name, labels[name]) if name in labels else _cells(block, name)
+                _look_up(block, name, labels[name], name in as_codes)
+                if name in labels
+                else _cells(block, name)
                 for name, block in named
             ]
             yield Batch(1 + index * length, cells)
@@ -186,8 +196,8 @@ class Archive:
         whole = whole.reshape(array.shape, order="F" if array.fortran_order else "C")
         return (whole[start : start + length] for start in range(0, len(whole), length))
 
-    def _labels(self, name: str) -> pl.Series:
-        array = self.open(name)
+    def _labels(self, column: str) -> pl.Series:
+        array = self.open(name := column + _LABELS)
         self._reading.check_rows(array.size)
         parts = [pl.Series(_cells(block, name)) for block in array.blocks(_TEXTS_AT_ONCE)]
         return pl.concat(parts or [pl.Series([], dtype=pl.String)], rechunk=True)
@@ -256,12 +266,12 @@ def _cells(block: NDArray[Any], name: str) -> Cells:
         raise Malformed(f"The array {quoted(name)} is not valid text. Save it as str.") from None
 
 
-def _look_up(codes: NDArray[Any], name: str, labels: pl.Series) -> Cells:
+def _look_up(codes: NDArray[Any], name: str, labels: pl.Series, as_codes: bool) -> Cells:
     if codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= len(labels):
         raise InvalidModel(
             f"With {name}{_LABELS}, {name} must hold whole numbers from 0 to {len(labels) - 1}."
         )
-    return labels.gather(codes)
+    return codes if as_codes else labels.gather(codes)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from service.formats.reading import Reading
 from service.formats.tables.cells import (
     Cells,
     LabelCollector,
+    as_list,
     flags_of,
     is_blank,
     joined,
@@ -26,6 +27,7 @@ from solvers.arrays import Flags, Floats
 from solvers.errors import InvalidModel
 from solvers.parallel import in_parallel
 from solvers.tables.faults import Faults, quoted
+from solvers.tables.labels import Coded
 
 ROWS_IN_A_BATCH = 2**20
 
@@ -46,6 +48,9 @@ class Batch:
     numbers: Sequence[pl.Series] = ()  # by column, where the file holds some cells as numbers too
 
 
+Batches = Callable[[Sequence[int]], Iterator[Batch]]  # of the columns at these positions
+
+
 @dataclass(frozen=True)
 class Columns:
     arrays: dict[str, Any]
@@ -55,11 +60,13 @@ class Columns:
 @dataclass(frozen=True)
 class RawTable:
     names: Sequence[str]  # as typed; "" for a column with neither a name nor content
-    batches: Callable[[Sequence[int]], Iterator[Batch]]  # of the columns at these positions
+    batches: Batches
     reading: Reading
     numbers: NumberReader = field(default_factory=NumberReader)
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the request, that the file holds
     typed: bool = False  # whether the format tells text from numbers, so that text stays as it is
+    # For those of some columns that the file holds as codes: batches with the codes, and the texts.
+    coded: Callable[[Sequence[str]], tuple[Batches, dict[str, pl.Series]]] | None = None
 
     def find(self, *spellings: str) -> str | None:
         """The one column with any of these names, whatever its case and punctuation."""
@@ -88,6 +95,16 @@ class RawTable:
             ]
             _, batch = in_parallel(operator.call, steps)
         return converter.finish()
+
+    def read_by_codes(self, kinds: Mapping[str, Kind]) -> Columns:
+        """The same, without spelling out on every row a label that the file holds once."""
+        if self.coded is None:
+            return self.read(kinds)
+        batches, texts = self.coded([name for name, kind in kinds.items() if kind is Kind.LABELS])
+        columns = replace(self, batches=batches).read(kinds)
+        for name, labels in texts.items():
+            columns.arrays[name] = Coded(as_list(labels), columns.arrays[name])
+        return columns
 
 
 class _Converter:
