@@ -53,7 +53,10 @@ def npz_body(arrays: Arrays, fields: Mapping[str, Any]) -> Body:
 
 def file_body(path: Path, fields: Mapping[str, Any]) -> Body:
     if path.suffix.lower() not in FILE_TYPES:
-        raise ValueError(f"{path} must end in one of {', '.join(FILE_TYPES)}.")
+        raise ValueError(
+            f"{path} must end in one of {', '.join(FILE_TYPES)}. "
+            'A built-in problem is given as {"example": name}.'
+        )
 
     def blocks() -> Iterator[bytes]:
         with path.open("rb") as file:
@@ -81,6 +84,9 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tocoo"):
+        # Each of its rows is a sparse matrix again, so a walk through it would never end.
+        raise TypeError("A sparse matrix can only be P or R.")
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     return [_plain(item) for item in value] if isinstance(value, Iterable) else value

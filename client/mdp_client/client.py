@@ -80,7 +80,12 @@ class Client:
         return fetch_plot(self._transport, _solve_path(algorithm), body, to, query)
 
     def submit(
-        self, model: object, algorithm: str, *, idempotency_key: str | None = None, **fields: Any
+        self,
+        model: object,
+        algorithm: str = "auto",
+        *,
+        idempotency_key: str | None = None,
+        **fields: Any,
     ) -> Job:
         """Start a job on a model or a `Dataset`. A retry never starts a second one.
 

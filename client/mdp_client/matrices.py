@@ -103,7 +103,8 @@ def _action_columns(P: Any, R: Any, size: int, terminal: NDArray[np.bool_]) -> A
     shape = (len(R), *np.shape(R[0])) if _has_sparse(R) else R.shape
     if shape not in ((size,), (size, len(P)), (len(P), size, size)):
         raise ValueError(
-            f"R has the shape {shape}. Give it by state, by state and action, or like P."
+            f"R has the shape {shape}. Give it by state {(size,)}, by state and action "
+            f"{size, len(P)}, or like P."
         )
     if len(shape) == 1 and R[terminal].any():
         raise ValueError("R pays in a terminal state, which is worth 0. Pay it on entry instead.")

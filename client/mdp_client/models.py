@@ -64,6 +64,10 @@ def _holds_arrays(table: object) -> bool:
     return is_frame(table)
 
 
+def _is_rows(model: object) -> bool:
+    return isinstance(model, list) and all(isinstance(row, Mapping) for row in model[:1])
+
+
 def _mdp_object(model: Any) -> dict[str, Any]:
     if isinstance(model, StoredModel):
         return {"id": model.id}
@@ -71,7 +75,7 @@ def _mdp_object(model: Any) -> dict[str, Any]:
         return request_fields(model)
     if isinstance(model, tuple) and len(model) == 2:
         return {"P": model[0], "R": model[1]}
-    if is_frame(model) or isinstance(model, list):
+    if is_frame(model) or _is_rows(model):
         return {"transitions": model}
     if hasattr(model, "unwrapped"):
         return _from_gymnasium(model.unwrapped)
@@ -79,8 +83,8 @@ def _mdp_object(model: Any) -> dict[str, Any]:
         pairs = model.s_indices, model.a_indices
         return from_quantecon(model.R, model.Q, *pairs) | {"gamma": model.beta}
     raise TypeError(
-        f"{type(model).__name__} is not a model. Give a dict, (P, R), a frame, a list of rows, "
-        "a path, a Gymnasium environment, a DiscreteDP or a stored model."
+        f"This {type(model).__name__} is not a model. Give a dict, the tuple (P, R), a frame, "
+        "a list of rows as dicts, a path, a Gymnasium environment, a DiscreteDP or a stored model."
     )
 
 

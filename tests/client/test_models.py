@@ -173,6 +173,20 @@ def test_minus_infinity_marks_an_unavailable_action(client, matrices):
     np.testing.assert_allclose(result.V, optimal_q(rewards).max(axis=1), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "fields", "advice"),
+    [
+        ([[SPARSE, R]], {}, "the tuple"),
+        ([SPARSE, R], {}, "the tuple"),
+        ([(SPARSE, R)], {"initial_values": SPARSE[0]}, "only be P or R"),
+        (["gambler"], {}, "example"),
+    ],
+)
+def test_a_misplaced_argument_is_refused_with_advice(client, arguments, fields, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        client.solve(*arguments, gamma=GAMMA, **fields)
+
+
 def test_a_sparse_state_in_no_row_keeps_its_place(client):
     matrices = [sparse.csr_array(np.diag([0.0, 1, 1]))]
     with pytest.raises(ValueError, match="State 0 has no action"):
