@@ -34,6 +34,9 @@ LAYOUT_COST = 16
 SPREADING_SHARE = 3
 # A policy whose changes fall by this factor in a round will soon settle without them.
 SETTLING = 8
+# A backup that changes this share of the choices needs no help to spread them.
+EVERYWHERE = 0.9
+FEWEST_SWEEPS = 4
 MANY_ROUNDS = 16
 
 
@@ -92,23 +95,26 @@ class Accelerator:
 
     def _solve(self, values: Floats, step: Backup, goal: float) -> Floats:
         chain, changed = self._adopt(step.policy)
-        return self._evaluate(chain, values, step.values, _enough(step, changed, goal))
+        values, work = self._evaluate(chain, values, step.values, _enough(step, changed, goal))
+        # Many changes make a round costly, however small the system that is left to solve.
+        self._spreading.earn(max(work, int(SOLVER_COST * changed * _size(chain))))
+        return values
 
     def _evaluate(
         self, chain: Dynamics, values: Floats, backed_up: Floats, enough: float
-    ) -> Floats:
+    ) -> tuple[Floats, int]:
+        """The chain's values, from a guess and its backup; and the work that they took."""
         if (part := entered_part(chain)) is not None:
-            states, values = part.states, values.copy()
-            values[states] = self._evaluate(part.chain, values[states], backed_up[states], enough)
-            return backup(chain, self._gamma, values).values
+            kept, values = part.states, values.copy()
+            values[kept], work = self._evaluate(part.chain, values[kept], backed_up[kept], enough)
+            return backup(chain, self._gamma, values).values, work
         residual = backed_up - values
         # Solving for mere rounding would magnify it by the horizon, and unsettle the policy.
         residual *= np.abs(residual) > 2 * ROUNDOFF * np.abs(values)
         solver = ChainSolver(chain, self._gamma, self._budget, self._level)
         correction = solver.solve(residual, residual=enough / 2)
         self._level = solver.level
-        self._spreading.earn(solver.work + SOLVER_COST * _size(chain))
-        return values + correction
+        return values + correction, solver.work + SOLVER_COST * _size(chain)
 
 
 class _Sweeping:
@@ -165,7 +171,9 @@ class _Spreading:
         return GaussSeidel(self._dynamics, self._gamma, self._budget)
 
     def earn(self, work: int) -> None:
-        self._credit += SPREADING_SHARE * work
+        """Credit that went unused is not saved up, beyond what the fewest sweeps need."""
+        saved = min(self._credit, FEWEST_SWEEPS * _size(self._dynamics))
+        self._credit = saved + SPREADING_SHARE * work
 
     def improve(self, values: Floats, step: Backup, held: Choices | None) -> tuple[Floats, Backup]:
         """The swept values and their backup, if that moves the policy further than `step` does.
@@ -174,7 +182,7 @@ class _Spreading:
         """
         most, plain = self._credit // _size(self._dynamics), _changes(held, step.policy)
         settling, self._changes = SETTLING * plain < self._changes, plain
-        if most < 4 or not plain or settling:
+        if most < FEWEST_SWEEPS or not 0 < plain < EVERYWHERE * len(values) or settling:
             return values, step
         swept = self._gauss_seidel.improve(step.values, most)
         swept_step = self._back_up(swept)

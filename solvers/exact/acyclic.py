@@ -9,7 +9,7 @@ from solvers.exact.ordering import sweep_order
 from solvers.exact.prefetch import prefetch_states
 from solvers.model import Dynamics
 
-PROBE_STEPS = 2000
+PROBE_STEPS = 400
 
 
 def looks_acyclic(dynamics: Dynamics) -> bool:

@@ -26,7 +26,8 @@ from solvers.model import Dynamics
 BackUp = Callable[[Floats], Backup]
 
 WORTH_PREPARING = 20_000  # rows
-WORTH_SCREENING = 8  # rows a pair
+# Screening pays where a pair has many rows, or a few and its state has many pairs.
+MANY, A_FEW = 8, 3
 
 
 def fastest_backup(dynamics: Dynamics, certifier: Certifier, restriction: Restriction) -> BackUp:
@@ -37,7 +38,7 @@ def fastest_backup(dynamics: Dynamics, certifier: Certifier, restriction: Restri
             return lambda values: grouped_backup(dynamics, successor, gamma * values, values)
         if shared := find_shared(dynamics):
             return partial(shared_backup, dynamics, gamma, shared)
-        if rows >= WORTH_SCREENING * pairs:
+        if rows >= (A_FEW if pairs >= MANY * len(dynamics.pair_start) else MANY) * pairs:
             return Screening(dynamics, certifier, restriction).backup
     return partial(backup, dynamics, gamma)
 
@@ -100,17 +101,19 @@ def _screened_backup(
     """`held` has the Q-value of each state's `incumbent` pair, which the others must reach."""
     for state in range(first, last):
         ahead = min(state + STATES_AHEAD // 2, last - 1)
+        bar, own = held[ahead], as_int(incumbent[ahead])
         for pair in range(dynamics.pair_start[ahead], dynamics.pair_start[ahead + 1]):
-            if pair != incumbent[ahead] and ceiling[pair] + drift >= held[ahead]:
+            if ceiling[pair] + drift >= bar and pair != own:
                 prefetch_rows(dynamics, pair)
-        best, choice = held[state], as_int(incumbent[state])
+        best, own = held[state], as_int(incumbent[state])
+        choice = own
         for pair in range(dynamics.pair_start[state], dynamics.pair_start[state + 1]):
-            if pair == incumbent[state]:
-                ceiling[pair] = held[state] - drift
-            elif not ceiling[pair] + drift < best:
+            if not ceiling[pair] + drift < best and pair != own:
                 q = dynamics.reward[pair] + gamma * expectation(dynamics, values, pair)
                 ceiling[pair] = q - drift
                 if q > best or (q == best and pair < choice):
                     best, choice = q, as_int(pair)
+        if own != NO_PAIR:
+            ceiling[own] = held[state] - drift
         improved[state], policy[state] = best, choice
     return extremes(values, improved, first, last)
