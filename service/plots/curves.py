@@ -177,10 +177,10 @@ def _fit_scale(axes: Axes, name: str, means: list[Floats]) -> None:
     later = np.concatenate([mean[len(mean) // 20 :] for mean in means])
     later = later[np.isfinite(later)]
     spread = np.ptp(later) if len(later) else 0
-    least = np.abs(later).min() if spread else 0
+    least = -np.nanmax(everything) if spread else 0
     # Losses that shrink a hundredfold over many episodes still count at the end.
-    if least and later.max() < 0 and spread > 20 * least:
-        style.signed_log(axes, least)
+    if 0 < least < spread / 20:
+        axes.set_ylim(top=-style.signed_log(axes, least))
     elif spread and np.nanmax(everything) - np.nanmin(everything) > 3 * spread:
         low = max(later.min() - 0.4 * spread, np.nanmin(everything) - 0.05 * spread)
         high = min(later.max() + 0.4 * spread, axes.dataLim.ymax + 0.05 * spread)

@@ -93,12 +93,16 @@ def log_if_spread(axes: Axes, numbers: Floats, axis: str = "y", factor: int = 20
     return True
 
 
-def signed_log(axes: Axes, least: float) -> None:
-    """A log scale of y that has room for 0 and for negative numbers: up to `least` it is linear."""
+def signed_log(axes: Axes, least: float) -> float:
+    """A log scale of y that has room for 0 and for negative numbers.
+
+    It is linear up to the power of ten below `least`, which it returns.
+    """
     least = 10.0 ** math.floor(math.log10(least))
     axes.set_yscale("symlog", linthresh=least, linscale=0.5)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda tick, _: number_text(tick)))
     axes.minorticks_off()
+    return least
 
 
 def legend(panel: SubFigure, entries: Key, width: int) -> float:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from service.algorithms import ALGORITHMS
 from service.algorithms.base import Solver
 from service.context import services
+from service.errors import NotFound
 from service.formats.openapi import other_forms, request_body
 from service.formats.reading import Reading
 from service.formats.requests import parse_request
@@ -73,3 +74,11 @@ def _answer(
 for _algorithm in ALGORITHMS.values():
     if isinstance(_algorithm, Solver):
         _add_route(_algorithm)
+
+
+@router.post("/solve/{name}", include_in_schema=False)
+async def no_such_solver(name: str) -> None:
+    if name in ALGORITHMS and name != "auto":
+        raise NotFound(f"{name} is a learner, which runs as a job. Submit it to /jobs.")
+    solvers = [_path(each.name) for each in ALGORITHMS.values() if isinstance(each, Solver)]
+    raise NotFound(f"There is no /solve/{name[:60]}. The solvers are {', '.join(solvers)}.")

@@ -187,6 +187,14 @@ def test_a_misplaced_argument_is_refused_with_advice(client, arguments, fields, 
         client.solve(*arguments, gamma=GAMMA, **fields)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "advice"), [("sarsa", "runs as a job"), ("value_iteration", "value-iteration")]
+)
+def test_a_name_that_is_no_solver_gets_advice(client, algorithm, advice):
+    with pytest.raises(ServiceError, match=advice):
+        client.solve({"example": "gambler"}, algorithm)
+
+
 def test_a_sparse_state_in_no_row_keeps_its_place(client):
     matrices = [sparse.csr_array(np.diag([0.0, 1, 1]))]
     with pytest.raises(ValueError, match="State 0 has no action"):
