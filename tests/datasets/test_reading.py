@@ -1,0 +1,144 @@
+"""Every form of a log means the same rows, and a faulty one is refused by name."""
+
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+
+from service.formats import media
+
+LABELLED = {
+    "state": ["new", "worn", "worn"],
+    "action": ["run", "run", "repair"],
+    "reward": [10.0, 3.5, -5.0],
+    "next_state": ["worn", "worn", "new"],
+    "terminated": [False, False, True],
+}
+NUMERIC = {
+    "wear": [0.1, 0.4, 0.8],
+    "heat": [20.0, 30.5, 41.0],
+    "action": ["run", "run", "repair"],
+    "reward": [9.0, 6.0, -5.0],
+    "next_wear": [0.4, 0.8, 0.0],
+    "next_heat": [30.5, 41.0, 20.0],
+    "terminated": [False, False, False],
+}
+WRITERS = {
+    "text/csv": pl.DataFrame.write_csv,
+    "text/tab-separated-values": lambda frame, file: frame.write_csv(file, separator="\t"),
+    "application/vnd.apache.parquet": pl.DataFrame.write_parquet,
+    media.XLSX: pl.DataFrame.write_excel,
+    "application/x-npz": lambda frame, file: np.savez(file, **frame.to_dict(as_series=False)),
+    "application/json": pl.DataFrame.write_json,
+}
+
+
+def post(api, content, kind="text/csv", **query):
+    return api.post("/datasets", content=content, headers={"Content-Type": kind}, params=query)
+
+
+def rows_of(api, answer):
+    assert answer.status_code == 201, answer.text
+    text = api.get(answer.headers["location"], headers={"Accept": "text/csv"}).content
+    return pl.read_csv(text).to_dict(as_series=False)
+
+
+@pytest.mark.parametrize("columns", [LABELLED, NUMERIC], ids=["labelled", "numeric"])
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_gives_the_same_dataset(api, columns, kind):
+    file = io.BytesIO()
+    WRITERS[kind](pl.DataFrame(columns), file)
+    answer = post(api, file.getvalue(), kind)
+    assert rows_of(api, answer) == columns
+    assert answer.json()["id"] == api.post("/datasets", json={"transitions": columns}).json()["id"]
+
+
+@pytest.mark.parametrize("columns", [LABELLED, NUMERIC], ids=["labelled", "numeric"])
+@pytest.mark.parametrize("kind", ["application/json", "text/csv", "application/x-npz"])
+def test_a_download_uploads_as_the_same_dataset(api, columns, kind):
+    id = api.post("/datasets", json={"transitions": columns}).json()["id"]
+    file = api.get(f"/datasets/{id}/download", headers={"Accept": kind}).content
+    assert post(api, file, kind).json()["id"] == id
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "x,y,action,reward,next_x,next_y",
+        "X,Y,Action,Reward,X Next,Y Next",
+        "x,y,action,reward,x',y'",
+        "obs_0,obs_1,action,reward,next_obs_0,next_obs_1",
+        "x_before,y_before,action,reward,x_after,y_after",
+        "s0,s1,a,r,ns0,ns1",
+    ],
+)
+def test_twin_columns_are_a_numeric_state(api, header):
+    rows = rows_of(api, post(api, f"{header}\n1,2,go,5,3,4\n"))
+    before, after = list(rows.values())[-4:-2], list(rows.values())[-2:]
+    assert (before, after, rows["reward"]) == ([[1], [2]], [[3], [4]], [5])
+
+
+def test_vectors_in_cells_are_a_numeric_state(api):
+    answer = post(api, 'state,action,reward,next_state\n"[0.5, 1.]",0,1,[ 2.5 -1e-2]\n')
+    assert list(rows_of(api, answer).values())[-4:] == [[0.5], [1], [2.5], [-0.01]]
+
+
+@pytest.mark.parametrize(
+    ("state", "query", "features"),
+    [
+        ("3", {}, None),
+        ("3.5", {}, ["state"]),
+        ("3", {"states": "numeric"}, ["state"]),
+        ("3.5", {"states": "labelled"}, None),
+        ('"(2, 3)"', {}, None),
+    ],
+)
+def test_one_column_holds_labels_unless_it_has_fractions(api, state, query, features):
+    answer = post(api, f"state,action,reward,next_state\n{state},go,1,{state}\n", **query)
+    assert answer.json()["features"] == features
+
+
+def test_an_episode_that_was_only_cut_has_not_ended(api):
+    text = "state,action,reward,next_state,done,truncated\na,go,1,b,1,1\nb,go,1,,1,0\n"
+    assert rows_of(api, post(api, text))["terminated"] == [False, True]
+
+
+def test_the_summary_counts_the_log(api):
+    text = "day,state,action,cost,next_state\n1,a,go,1,b\n2,b,go,1,c\n3,b,stop,2,a\n"
+    answer = post(api, text, gamma=0.5)
+    counts = {"transitions": 3, "states": 3, "actions": 2, "unseen_states": 1, "terminated": 0}
+    more = {"objective": "min", "gamma": 0.5, "rows_by_action": {"go": 2, "stop": 1}}
+    assert answer.json().items() >= (counts | more | {"ignored_columns": ["day"]}).items()
+    place = answer.headers["location"]
+    assert answer.json()["id"] in [each["id"] for each in api.get("/datasets").json()["datasets"]]
+    assert (api.delete(place).status_code, api.get(place).status_code) == (204, 404)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("state,action,reward,next_state\n", "no rows"),
+        ("state,action,rewrd,next_state\na,go,1,a\n", "rewrd"),
+        ("state,action,reward\na,go,1\n", "no next_state"),
+        ("state,action,reward,cost,next_state\na,go,1,1,a\n", "both reward and cost"),
+        ("state,action,reward,next_state\na,go,1,a\na,go,lots,a\n", "lots"),
+        ("state,action,reward,next_state\na,go,1,a\na,go,1,\n", "next_state"),
+        ("x,action,reward,next_x\n0.5,go,1,nan\n", "next_x"),
+        ("x,action,reward,next_x\n1e200,go,1,1\n", "Rescale"),
+        ("x,heat,action,reward,next_x,next_haet\n1,2,go,1,1,2\n", "next_haet"),
+    ],
+)
+def test_a_faulty_log_is_refused_by_name(api, text, words):
+    answer = post(api, text)
+    assert answer.status_code == 422 and words in answer.json()["detail"]
+
+
+def test_a_misspelled_json_field_is_refused(api):
+    answer = api.post("/datasets", json={"transitions": LABELLED | {"terminatd": [True] * 3}})
+    assert answer.status_code == 422 and "terminatd" in answer.json()["detail"]
+
+
+def test_a_numeric_log_cannot_become_a_model(api):
+    id = api.post("/datasets", json={"transitions": NUMERIC}).json()["id"]
+    assert "labelled states" in api.post(f"/datasets/{id}/model", json={}).json()["detail"]
