@@ -7,7 +7,6 @@ its rows in memory, makes its features once, and gets the faster of two regresso
 """
 
 import argparse
-import io
 import tempfile
 import time
 from statistics import median
@@ -17,6 +16,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import PolynomialFeatures
 
+from benchmarks.logs import act, learn, upload
 from tests.servers import running_server
 
 GAMMA, ITERATIONS, ACTIONS, FEATURES = 0.95, 50, 3, 4
@@ -62,29 +62,10 @@ def fastest_peer(log, degree):
     return name, *peer(log, degree, regressors[name], ITERATIONS)
 
 
-def upload(api, log):
-    file = io.BytesIO()
-    np.savez(file, **log)
-    headers = {"Content-Type": "application/x-npz"}
-    return api.post("/datasets", content=file.getvalue(), headers=headers).json()["id"]
-
-
-def ours(api, dataset, **settings):
-    """The seconds taken, and the job."""
-    request = {"algorithm": "fitted-q-iteration", "dataset": {"id": dataset, "gamma": GAMMA}}
-    started = time.perf_counter()
-    job = api.post("/jobs", json=request | settings).raise_for_status().json()["id"]
-    api.get(f"/jobs/{job}/result", params={"wait": 200}).raise_for_status()
-    return time.perf_counter() - started, job
-
-
-def act(api, job, states):
-    return api.post(f"/jobs/{job}/act", json={"states": states.tolist()}).raise_for_status().json()
-
-
 def compare(api, dataset, log, part):
     function = {"type": "linear", "basis": "polynomial", "degree": DEGREES[part]}
-    seconds, job = min(ours(api, dataset, function=function, iterations=ITERATIONS) for _ in "123")
+    runs = (learn(api, dataset, GAMMA, function=function, iterations=ITERATIONS) for _ in "123")
+    seconds, job = min(run[:2] for run in runs)
     name, theirs, their_q = fastest_peer(log, DEGREES[part])
     probes = log["state"][:100]
     our_q = [list(q.values()) for q in act(api, job, probes)["Q"]]
@@ -100,7 +81,7 @@ def act_latency(api):
     log = make_log(5000)
     dataset = upload(api, log)
     for kind in ("linear", "kernel", "network"):
-        _, job = ours(api, dataset, function={"type": kind}, iterations=3, holdout=0)
+        job = learn(api, dataset, GAMMA, function={"type": kind}, iterations=3, holdout=0)[1]
         times = []
         for state in log["state"][:200]:
             started = time.perf_counter()

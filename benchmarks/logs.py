@@ -25,7 +25,7 @@ class World:
     length: int  # at which an episode is cut
     start: Callable  # count, rng -> states
     step: Callable  # states, actions, rng -> states, rewards, endings
-    rule: Callable  # a good policy written by hand: states -> actions
+    rule: Callable  # a rule of thumb: states -> actions
     randomness: float  # the share of logged actions that are random, and not the rule's
 
 
@@ -62,11 +62,34 @@ def inventory(irrelevant):
     return World(4, 0.95, 100, start, step, rule, 0.7)
 
 
+def pumps():
+    """Heat wears a pump's bearing, and a worn one may fail. Run it, grease it or replace it."""
+
+    def start(count, rng):
+        return rng.normal([1.5, 45], [0.2, 2], (count, 2))
+
+    def step(states, actions, rng):
+        vibration, heat = states.T
+        failed = (actions < 2) & (rng.random(len(states)) < (vibration / 12) ** 4)
+        cost = 4 * vibration + np.array([0, 25, 180])[actions] + 600 * failed
+        heat = np.where(actions == 1, 45, heat) + rng.normal(3, 1, len(states))
+        worn = np.column_stack((vibration + rng.gamma(4, (heat.clip(40) - 38) / 200), heat))
+        renewed = (failed | (actions == 2))[:, None]
+        after = np.where(renewed, start(len(states), rng), worn).round(1)
+        return after, -cost.round(), np.zeros(len(states), bool)
+
+    def rule(states):
+        return np.where(states[:, 0] > 7, 2, states[:, 1] > 75)
+
+    return World(3, 0.95, 100, lambda *given: start(*given).round(1), step, rule, 0.15)
+
+
 WORLDS = {
     "cart-pole": simulated(cart_pole(), 0.99, lambda s: s @ [0.1, 0.3, 5, 1] > 0, 1.0),
     "mountain-car": simulated(mountain_car(), 0.99, lambda s: 2 * (s[:, 1] > 0), 0.6),
     "inventory": inventory(0),
     "inventory-8": inventory(6),
+    "pumps": pumps(),
 }
 
 

@@ -16,13 +16,15 @@ Source = Literal["dataset", "generative", "online", "replay"]
 Target = Literal["one-step", "frozen", "multi-step", "expected"]
 
 HOLDOUT = 0.2
-TOLERANCE = 1e-5
+TOLERANCE, NUMERIC_TOLERANCE = 1e-5, 1e-3
 MOST_ITERATIONS = 1500
 LSPI_ITERATIONS = 25
 # Rows drawn from a model for each of its pairs, within these limits; and from a simulator.
 STEPS_A_PAIR, FEWEST_STEPS, MOST_STEPS, SIMULATOR_STEPS = 1000, 20_000, 2_000_000, 20_000
 # For overlapping tiles, for Gaussians, and for the other bases.
 TILES_RIDGE, KERNEL_RIDGE, LINEAR_RIDGE = 2.0, 0.2, 1e-6
+# For the kernel on numeric states.
+LAYERED_RIDGE, CAUTION = 2.0, 2.0
 
 # What a name stands for, where the request does not say otherwise.
 TARGETS: dict[Target, dict[str, Any]] = {
@@ -62,8 +64,12 @@ class Fitted(FitSettings, Learning):
     """Make exactly this many fits, with no shortcut. By default, as many as it takes to settle."""
     max_iterations: Iterations | None = None
     """Stop here if the values have not settled."""
-    tolerance: Annotated[float, Field(gt=0, lt=1)] = TOLERANCE
-    """How near their limit the values must be to have settled, as a share of the largest."""
+    tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """How near their limit the values must be to have settled, as a share of the largest. By
+    default 1e-5 or, for numeric states, 1e-3."""
+    caution: Annotated[float, Field(ge=0, le=100)] | None = None
+    """For a kernel on numeric states: lower each value by this many standard errors, so that
+    an action does not win for having few rows. By default 2."""
     clip: bool | None = None
     """Keep the values in targets within what the rewards could add up to, which stops divergence.
     By default on, except for a table and for features that you give."""

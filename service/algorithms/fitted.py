@@ -30,6 +30,7 @@ _ONLY_BATCH = (
     "tolerance",
     "holdout",
     "clip",
+    "caution",
     "ridge",
     "gradient_steps",
 )

@@ -1,11 +1,14 @@
 """From a request to its recipe: the function, how it is fitted, and for how long."""
 
+from dataclasses import replace
+
 from schemas import fitted as defaults
 from schemas.approximate import MOST_NETWORK_ITERATIONS
 from schemas.fitted import Fitted, Lspi
 from schemas.functions import FunctionSpec, KernelFunction, TableFunction
 from service.algorithms.fitting import fitting_of
 from service.algorithms.functions import build_function
+from solvers.approximate.cautious import Caution
 from solvers.approximate.fitted_q import Plan
 from solvers.approximate.fixed_point import steps_to_shrink
 from solvers.approximate.projection import check_size
@@ -13,6 +16,7 @@ from solvers.approximate.recipe import Recipe
 from solvers.errors import InvalidRequest
 from solvers.functions.features import GIVEN, ONE_HOT, RADIAL, TILES
 from solvers.functions.fitted import Function
+from solvers.functions.layered import Layered
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.functions.space import Space
@@ -23,9 +27,15 @@ def function_spec(request: Fitted, labelled: bool) -> FunctionSpec:
 
 
 def recipe_of(request: Fitted, space: Space, gamma: float, sign: float, rows: int) -> Recipe:
-    function = build_function(function_spec(request, space.layout is not None), space)
+    labelled = space.layout is not None
+    spec = function_spec(request, labelled)
+    function = build_function(spec, space)
     if space.layout is not None:
         check_size(function, space.layout)
+    elif isinstance(spec, KernelFunction) and isinstance(function, Linear):
+        function = Layered.like(function)
+    if request.caution is not None and not isinstance(function, Layered):
+        raise InvalidRequest("caution belongs to a kernel on numeric states. Leave it out.")
     is_lspi = isinstance(request, Lspi)
     if is_lspi and isinstance(function, Network):
         raise InvalidRequest(
@@ -38,17 +48,23 @@ def recipe_of(request: Fitted, space: Space, gamma: float, sign: float, rows: in
         raise InvalidRequest("On a fixed batch, Q starts level. Give initial_values as one number.")
     local = isinstance(function, Linear) and function.basis.kind in (TILES, RADIAL)
     fitting = fitting_of(function, request, request.alpha, _ridge(function), centred=local)
+    fitting = replace(
+        fitting, caution=Caution(defaults.CAUTION if request.caution is None else request.caution)
+    )
+    tolerance = request.tolerance or (
+        defaults.TOLERANCE if labelled else defaults.NUMERIC_TOLERANCE
+    )
     if is_lspi:
         most = defaults.LSPI_ITERATIONS
     elif isinstance(function, Network):
         most = steps_to_shrink(gamma, 0.01, MOST_NETWORK_ITERATIONS) + 20
     else:
-        most = 100 + steps_to_shrink(gamma, request.tolerance, defaults.MOST_ITERATIONS)
+        most = 100 + steps_to_shrink(gamma, tolerance, defaults.MOST_ITERATIONS)
     plan = Plan(
         limit=request.iterations or request.max_iterations,
         usual_limit=most,
         plain=request.iterations is not None,
-        tolerance=request.tolerance,
+        tolerance=tolerance,
         look_ahead=fitting.look_ahead(rows),
         initial_value=sign * request.initial_values,
         n_steps=request.n_steps,
@@ -66,6 +82,8 @@ def _is_flexible(function: Function) -> bool:
 
 
 def _ridge(function: Function) -> float:
+    if isinstance(function, Layered):
+        return defaults.LAYERED_RIDGE
     if isinstance(function, Network) or function.active == 1 or function.basis.kind == GIVEN:
         return 0.0
     if function.basis.kind == TILES:

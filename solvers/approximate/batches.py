@@ -1,10 +1,12 @@
 """Samples made ready for many fits. Labelled and numeric states look alike from outside."""
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.approximate.cautious import Caution
 from solvers.approximate.counted import Counted
 from solvers.approximate.dataset import Dataset, NumericStates
 from solvers.approximate.design import Cells
@@ -56,6 +58,9 @@ class Batch(Protocol):
 
     def fit(self, targets: Floats, previous: Floats) -> Floats: ...
 
+    def refit(self, targets: Floats, previous: Floats) -> Floats:
+        """The part of a fit that is affine, in a linear class."""
+
 
 class LabelledBatch:
     """Least squares over rows equals least squares over their pairs' means, weighted by count."""
@@ -74,7 +79,8 @@ class LabelledBatch:
         self._followed = dataset.followed
         self.initial_weights = self._projection.initial_weights
         self.is_linear = self._projection.is_linear
-        self.fit, self.q = self._projection.fit, self._projection.values
+        self.fit = self.refit = self._projection.fit
+        self.q = self._projection.values
 
     def constant(self, value: float) -> Floats:
         return np.where(self._layout.terminal, 0.0, value)
@@ -125,11 +131,15 @@ class NumericBatch:
         self._ahead[apart] = np.arange(rows, rows + len(apart), dtype=np.uint32)
         self._discount = dataset.discount * ~dataset.terminated
 
+        if fitting.caution.errors:
+            below_best = dataset.reward.max(initial=0) - np.median(dataset.reward)
+            fitting = replace(fitting, caution=Caution(fitting.caution.errors, float(below_best)))
         self.regression = regression_on(fitting, points, self._cells, None, rng, budget)
         self._allowed = self.regression.informed(self._ahead)
         if not self._allowed.all() or not (regions is None or regions.logged.all()):
             self._narrow(regions)
-        self.initial_weights, self.fit = self.regression.initial_weights, self.regression.fit
+        self.initial_weights = self.regression.initial_weights
+        self.fit, self.refit = self.regression.fit, self.regression.refit
         self.is_linear = isinstance(fitting.function, Linear)
 
     def _narrow(self, regions: Regions | None) -> None:

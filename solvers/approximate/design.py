@@ -89,6 +89,21 @@ def values_at(design: Design, weights: Matrix, cells: Cells) -> Floats:
     return values
 
 
+def all_values_at(design: Design, weights: Matrix) -> Matrix:
+    """A row a point and a column an output. Not for tiles."""
+    values = np.empty((len(design.values), len(weights)))
+    shares = [slice(*share) for share in _shares(len(values), design.active)]
+    in_parallel(lambda own: np.dot(design.values[own], weights.T, out=values[own]), shares)
+    return values
+
+
+def best_allowed(values: Matrix, allowed: FlagMatrix) -> tuple[Floats, Indices]:
+    """The greatest allowed value of each row, and its column."""
+    values = np.where(allowed, values, -np.inf)
+    which = values.argmax(axis=1)
+    return values[np.arange(len(values)), which], which.astype(np.uint32)
+
+
 def best_at(
     design: Design, weights: Matrix, points: Indices, allowed: FlagMatrix
 ) -> tuple[Floats, Indices]:

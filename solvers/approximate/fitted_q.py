@@ -1,15 +1,16 @@
 """Fitted Q-iteration: make targets from the function, fit the function to them, and repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from solvers.approximate.batches import Batch
 from solvers.approximate.divergence import Runaway, Watch, largest
+from solvers.approximate.fixed_point import steps_to_shrink
 from solvers.approximate.grading import Stop
-from solvers.approximate.targets import Target, possible_values
+from solvers.approximate.targets import Target, possible_values, widened_values
 from solvers.arrays import Floats
 from solvers.budget import Budget
 from solvers.errors import Diverged
@@ -18,6 +19,13 @@ from solvers.errors import Diverged
 _WATCHED = 50_000
 # Typical values this many times beyond what the rewards could add up to are no answer.
 _ABSURD = 10
+# Values that move by this share of their size when the limits widen were set by the limits.
+_FOLLOWS = 0.25
+_MOST_PROBING_FITS = 100
+_ADVICE = (
+    "Use the default function or one that averages (a table, or the aggregation basis), fewer "
+    "features, more rows, a larger ridge or a lower gamma."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +131,27 @@ def refuse_absurd(values: Floats, reach: float) -> None:
     if not typical <= _ABSURD * reach:
         raise Diverged(
             f"The fitted values are about {typical:.3g} in size, though the rewards cannot add up "
-            f"to more than {reach:.3g}. Use a class that averages (a table, or the aggregation "
-            "basis), other features, a larger ridge or a lower gamma."
+            f"to more than {reach:.3g}. {_ADVICE}"
+        )
+
+
+def refuse_held_back(batch: Batch, plan: Plan, weights: Floats, budget: Budget) -> None:
+    """A divergence can come to rest against the limits. It shows by following when they widen."""
+    target = plan.target(batch)
+    if target.limits is None:
+        return
+    values = target.look(batch, weights).values
+    wider = replace(target, limits=widened_values(batch.dataset))
+    if np.array_equal(wider.look(batch, weights).values, values):
+        return
+    # Without the wider limits the values may still be on the move, so both go on side by side.
+    held = weights
+    for _ in range(steps_to_shrink(batch.dataset.discount, 0.1, _MOST_PROBING_FITS)):
+        budget.check()
+        weights, held = wider.fit(batch, weights), target.fit(batch, held)
+    free, kept = wider.look(batch, weights).values, target.look(batch, held).values
+    if np.abs(free - kept).mean() > _FOLLOWS * np.abs(kept).mean():
+        raise Diverged(
+            f"The fitted values, about {np.abs(values).mean():.3g} in size, are held back only by "
+            "the limit on what the rewards could add up to, and grow when it is lifted. " + _ADVICE
         )

@@ -1,10 +1,12 @@
 """What a policy learned from a log is worth, judged by rows that it was not learned from."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from solvers.approximate.batches import NumericBatch, numeric
+from solvers.approximate.cautious import Caution
 from solvers.approximate.counted import count, labelled
 from solvers.approximate.dataset import Dataset, LabelledStates
 from solvers.approximate.fitted_q import reach, refuse_absurd
@@ -30,6 +32,8 @@ MOST_LEARNED_FROM = 60_000
 MOST_HELD_OUT = 40_000
 _MOST_STATES = 5_000
 _MOST_FITS = 400
+# The errors are mostly noise, so their fit takes this many times the ridge.
+_STIFFER = 100
 
 
 class Estimate(NamedTuple):
@@ -84,25 +88,31 @@ def _labelled(
 def _numeric(
     dataset: Dataset, held: Flags, recipe: Recipe, rng: np.random.Generator, budget: Budget
 ) -> Estimate:
-    """Fitted Q-evaluation, in the same function class."""
+    """Fitted Q-evaluation of what the policy's own values get wrong on the held-out rows."""
     policy = learn_numeric(_some(dataset, ~held, MOST_LEARNED_FROM), recipe, rng, budget).fitted
     judging = _some(dataset, held, MOST_HELD_OUT)
     judging = thinned(judging, affordable_rows(judging, recipe.fitting))
-    batch = NumericBatch(judging, None, recipe.fitting, rng, budget)
-    picks = greedy_actions(policy, numeric(judging).after)
-    weights = _evaluated(batch, Target(limits=recipe.plan.target(batch).limits), picks, budget)
-    refuse_absurd(batch.picked(weights, picks), reach(batch))
-    judge = batch.regression.fitted(weights)
+    states, limits = numeric(judging), possible_values(dataset)
+    picks = greedy_actions(policy, states.after)
+    guess = replace(policy, regions=None)
+    here = np.nan_to_num(guess.values(states.before, judging.action))
+    ahead = np.nan_to_num(guess.values(states.after, picks)).clip(*limits)
+    errors = judging.reward + dataset.discount * ~judging.terminated * ahead - here
+    fitting = replace(recipe.fitting, caution=Caution(), ridge=_STIFFER * recipe.fitting.ridge)
+    batch = NumericBatch(replace(judging, reward=errors), None, fitting, rng, budget)
+    room = Target(limits=(limits[0] - ahead, limits[1] - ahead)) if recipe.plan.clip else Target()
+    weights = _evaluated(batch, room, picks, budget)
+    refuse_absurd(ahead + batch.picked(weights, picks), max(map(abs, limits)) or reach(batch))
+    correction = batch.regression.fitted(weights)
 
-    def worth(states: Matrix) -> tuple[float, float]:
-        states = states[:: 1 + len(states) // _MOST_STATES]
-        values = judge.values(states, greedy_actions(policy, states)).clip(
-            *possible_values(dataset)
-        )
+    def worth(points: Matrix) -> tuple[float, float]:
+        points = points[:: 1 + len(points) // _MOST_STATES]
+        actions = greedy_actions(policy, points)
+        values = (policy.values(points, actions) + correction.values(points, actions)).clip(*limits)
         known = ~np.isnan(values)
         return float(values[known].mean()) if known.any() else np.nan, float(known.mean())
 
-    value, support = worth(numeric(judging).before)
+    value, support = worth(states.before)
     start_value, _ = worth(numeric(dataset).before[_begins(dataset)])
     return Estimate(value, start_value, len(judging), support)
 

@@ -50,9 +50,7 @@ def by_output(cells: Cells, outputs: int) -> list[Integers]:
     return np.split(order, np.cumsum(np.bincount(cells.output, minlength=outputs))[:-1])
 
 
-def _dense_solver(
-    design: Design, points: Indices, weight: Floats | None, ridge: float, budget: Budget
-) -> Solver:
+def gram_of(design: Design, points: Indices, weight: Floats | None, budget: Budget) -> Matrix:
     gram = np.zeros((design.active, design.active))
     for block in blocks(len(points), design.active):
         budget.check()
@@ -60,9 +58,16 @@ def _dense_solver(
         if weight is not None:
             rows *= np.sqrt(weight[block, None])
         gram += rows.T @ rows
-    gram += np.diag(_addition(gram.diagonal(), ridge))
     if not np.isfinite(gram).all():
         raise InvalidRequest("The features are too large to square. Rescale or clip the inputs.")
+    return gram
+
+
+def _dense_solver(
+    design: Design, points: Indices, weight: Floats | None, ridge: float, budget: Budget
+) -> Solver:
+    gram = gram_of(design, points, weight, budget)
+    gram += np.diag(_addition(gram.diagonal(), ridge))
     return partial(linalg.cho_solve, linalg.cho_factor(gram), check_finite=False)
 
 

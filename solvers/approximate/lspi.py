@@ -27,7 +27,8 @@ def lspi(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
     names: list[bytes] = []
     while True:
         budget.check(len(names) / plan.iterations)
-        weights = lstd_q(batch, target, picks, weights, budget)
+        near = batch.fit(batch.targets(watch.latest), weights)
+        weights = lstd_q(batch, target, picks, near, budget)
         target = replace(target, epsilon=plan.epsilon)
         values, picks = target.look(batch, weights)
         watch.record(values)
@@ -56,7 +57,7 @@ def lstd_q(batch: Batch, target: Target, picks: Picks, near: Floats, budget: Bud
     def update(weights: Floats) -> Floats:
         values = ahead(weights)
         values[held] = limited[held]
-        return batch.fit(batch.targets(values), weights)
+        return batch.refit(batch.targets(values), weights)
 
     return solve_affine(update, near, budget, hurried=target.limits is not None)
 
@@ -72,7 +73,7 @@ def _guarded(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
 
     def fit(weights: Floats) -> Floats:
         budget.check()
-        return batch.fit(batch.targets(target.look(batch, weights).values), weights)
+        return target.fit(batch, weights)
 
     def residual(weights: Floats) -> float:
         gaps = target.look(batch, fit(weights)).values - target.look(batch, weights).values

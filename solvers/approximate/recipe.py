@@ -8,7 +8,7 @@ import numpy as np
 from solvers.approximate.batches import Batch, LabelledBatch, NumericBatch, numeric
 from solvers.approximate.counted import Counted, count
 from solvers.approximate.dataset import Dataset
-from solvers.approximate.fitted_q import Outcome, Plan, fitted_q_iteration
+from solvers.approximate.fitted_q import Outcome, Plan, fitted_q_iteration, refuse_held_back
 from solvers.approximate.grading import Stop
 from solvers.approximate.greedy import Greedy
 from solvers.approximate.lspi import lspi
@@ -16,12 +16,14 @@ from solvers.approximate.projection import is_table
 from solvers.approximate.regression import Fitting
 from solvers.arrays import NO_PAIR, Choices, Flags, Floats, Integers
 from solvers.budget import Budget
+from solvers.errors import InfiniteValue
 from solvers.exact.operators import q_values
 from solvers.exact.policy_iteration import policy_iteration
 from solvers.exact.solution import Options
 from solvers.exact.value_iteration import value_iteration
 from solvers.functions.features import TILES
 from solvers.functions.fitted import Fitted
+from solvers.functions.layered import Layered
 from solvers.functions.linear import Linear
 from solvers.functions.regions import find_regions
 from solvers.functions.space import pair_keys
@@ -42,7 +44,9 @@ class Recipe:
     def run(self, batch: Batch, budget: Budget) -> Outcome:
         method = lspi if self.by_policy_iteration else fitted_q_iteration
         with np.errstate(over="ignore", invalid="ignore"):
-            return method(batch, self.plan, budget)
+            outcome = method(batch, self.plan, budget)
+            refuse_held_back(batch, self.plan, outcome.weights, budget)
+        return outcome
 
 
 class LabelledPolicy(NamedTuple):
@@ -96,7 +100,11 @@ def _solved_exactly(counted: Counted, recipe: Recipe, budget: Budget) -> Labelle
     )
     assert model.gamma is not None
     options = Options(max_iterations=recipe.plan.limit, trace=True)
-    solution = method(model, model.gamma, options, budget)
+    try:
+        solution = method(model, model.gamma, options, budget)
+    except InfiniteValue as error:
+        hint = "That is the model which the samples imply: they may be too few to show the end."
+        raise InfiniteValue(f"{error.detail} {hint}", **error.extra) from None
     assert solution.trace is not None
     return LabelledPolicy(
         counted,
@@ -124,6 +132,7 @@ def affordable_rows(dataset: Dataset, fitting: Fitting) -> int:
         # Every fit reads the network at every row, which should not dwarf the training.
         return 16 * fitting.gradient_steps * fitting.batch_size
     per_state = function.active / (2 if function.basis.kind == TILES else 1)
+    per_state += function.outputs * isinstance(function, Layered)
     states_a_row = 2 - np.count_nonzero(dataset.followed | dataset.terminated) / len(dataset)
     return int(MOST_FEATURE_VALUES / (per_state * states_a_row))
 

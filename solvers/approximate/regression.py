@@ -1,17 +1,27 @@
 """One interface over every function class: fit targets at fixed cells, then read values back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from solvers.approximate.design import Cells, FlagMatrix, best_at, design_of, moments, values_at
+from solvers.approximate.cautious import Caution, CautiousRegression
+from solvers.approximate.design import (
+    Cells,
+    FlagMatrix,
+    best_allowed,
+    best_at,
+    design_of,
+    moments,
+    values_at,
+)
 from solvers.approximate.least_squares import LeastSquares
 from solvers.approximate.minimax import Minimax
 from solvers.arrays import Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.functions.fitted import Fitted, Function
+from solvers.functions.layered import Layered
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.functions.space import States
@@ -25,6 +35,7 @@ class Fitting:
     minimax: bool = False
     ridge: float = 0.0
     centred: bool = False  # whether the ridge pulls toward the mean target instead of 0
+    caution: Caution = field(default_factory=Caution)  # for a layered kernel
     # For a network
     rate: float
     batch_size: int
@@ -44,6 +55,10 @@ class Regression(Protocol):
     initial_weights: Floats
 
     def fit(self, targets: Floats, previous: Floats) -> Floats: ...
+
+    def refit(self, targets: Floats, previous: Floats) -> Floats:
+        """The part of a fit that is affine, in a linear class."""
+        return self.fit(targets, previous)
 
     def values(self, weights: Floats, cells: Cells) -> Floats: ...
 
@@ -68,10 +83,14 @@ def regression_on(
     """`cells` number the `points`, which may include some that are only ever read."""
     if isinstance(fitting.function, Network):
         return NetworkRegression(fitting.function, fitting, points, cells, importance, rng, budget)
+    if isinstance(fitting.function, Layered):
+        return CautiousRegression(
+            fitting.function, fitting.ridge, fitting.caution, points, cells, budget
+        )
     return LinearRegression(fitting.function, fitting, points, cells, importance, budget)
 
 
-class LinearRegression:
+class LinearRegression(Regression):
     """The weights are a row for each output, and then the constant that all are added to."""
 
     def __init__(
@@ -134,7 +153,7 @@ class LinearRegression:
         return weights[:-1].reshape(self._taught.shape)
 
 
-class NetworkRegression:
+class NetworkRegression(Regression):
     """A fit is some steps of Adam from the previous weights, on cells drawn by importance."""
 
     def __init__(
@@ -173,9 +192,7 @@ class NetworkRegression:
 
     def best(self, weights: Floats, points: Indices, allowed: FlagMatrix) -> tuple[Floats, Indices]:
         self._budget.check()
-        values = self._network.predict_all(weights, self._points[points])
-        values[~allowed] = -np.inf
-        return values.max(axis=1), values.argmax(axis=1).astype(np.uint32)
+        return best_allowed(self._network.predict_all(weights, self._points[points]), allowed)
 
     def informed(self, points: Indices) -> FlagMatrix:
         return np.tile(self._used, (len(points), 1))

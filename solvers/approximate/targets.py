@@ -24,7 +24,7 @@ class Target:
     epsilon: float = 0.0  # of the policy whose values are learned
     # No true value lies outside these limits, so a fitted one that does is wrong for certain.
     # Left as it is, the maximum would seek it out and spread it.
-    limits: tuple[float, float] | None = None
+    limits: tuple[float, float] | tuple[Floats, Floats] | None = None
 
     def look(self, batch: Batch, weights: Floats) -> Look:
         best, picks = batch.best(weights)
@@ -46,6 +46,10 @@ class Target:
         rows = batch.rows(weights, look.values, look.picks, self.epsilon)
         return batch.by_cell(self.clipped(tree_backup(rows, batch.dataset.discount, self.n_steps)))
 
+    def fit(self, batch: Batch, weights: Floats) -> Floats:
+        """One step of fitted Q-iteration."""
+        return batch.fit(self.of(batch, weights, self.look(batch, weights)), weights)
+
 
 def tree_backup(rows: Rows, gamma: float, n_steps: int) -> Floats:
     """Multi-step targets that need no knowledge of the policy that made the log.
@@ -60,6 +64,28 @@ def tree_backup(rows: Rows, gamma: float, n_steps: int) -> Floats:
 
 def possible_values(dataset: Dataset) -> tuple[float, float]:
     """The least and the most that the logged rewards could add up to."""
-    steps, unseen = horizon(dataset), dataset.unseen_value or 0.0
-    low, high = dataset.reward.min(initial=0), dataset.reward.max(initial=0)
-    return float(low * steps + min(unseen, 0)), float(high * steps + max(unseen, 0))
+    return -_most(dataset, -1.0), _most(dataset, 1.0)
+
+
+def widened_values(dataset: Dataset) -> tuple[float, float]:
+    """The same with room to grow, on a side whose reward is too rare to be earned at every step."""
+
+    def room(sign: float) -> float:
+        best = _best_reward(dataset, sign, ending=False)
+        usual = np.mean(sign * dataset.reward >= 0.9 * best) >= 0.5
+        return 0.0 if usual else best * horizon(dataset)
+
+    low, high = possible_values(dataset)
+    return low - room(-1.0), high + room(1.0)
+
+
+def _most(dataset: Dataset, sign: float) -> float:
+    going = _best_reward(dataset, sign, ending=False) * horizon(dataset)
+    once = _best_reward(dataset, sign, ending=True)
+    # Under a discount, the later an episode ends, the less its last reward counts.
+    most = max(going, once) if dataset.discount < 1 else going + once
+    return most + max(sign * (dataset.unseen_value or 0.0), 0.0)
+
+
+def _best_reward(dataset: Dataset, sign: float, ending: bool) -> float:
+    return float(np.max(sign * dataset.reward * (dataset.terminated == ending), initial=0))

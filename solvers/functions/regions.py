@@ -14,6 +14,9 @@ SAMPLE_SIZE = 20_000
 MAX_DEPTH = 12
 # A split must make the logged actions this much likelier, in nats. Chance seldom does.
 EVIDENCE = 20.0
+# A function is trusted this many times an input's logged range beyond that range.
+REACH = 1.0
+_FARTHEST = 1e101
 _MOST_COUNTS = 1 << 21
 
 
@@ -26,9 +29,16 @@ class Regions:
     below: Integers
     above: Integers
     logged: NDArray[np.bool_]  # a column an action
+    # By input. Nothing is known of a state outside these limits.
+    low: Floats
+    high: Floats
 
     def allowed(self, points: Matrix) -> NDArray[np.bool_]:
         """A row a point and a column an action."""
+        inside = ((self.low <= points) & (points <= self.high)).all(axis=1)
+        return np.asarray(self._logged_at(points) & inside[:, None])
+
+    def _logged_at(self, points: Matrix) -> NDArray[np.bool_]:
         if self.logged.all():
             return np.ones((len(points), self.logged.shape[1]), np.bool_)
         node = np.zeros(len(points), np.int64)
@@ -57,7 +67,11 @@ def find_regions(points: Matrix, action: Indices, actions: int, budget: Budget) 
         return number
 
     grow(_sample(action, actions), 0)
-    return Regions(*map(np.array, zip(*nodes, strict=True)))
+    input, threshold, below, above, logged = map(np.array, zip(*nodes, strict=True))
+    low, high = np.array([(column.min(), column.max()) for column in points.T]).T
+    # An input that never varied has no range to measure distance by.
+    reach = np.where(high > low, REACH * (high - low), _FARTHEST)
+    return Regions(input, threshold, below, above, logged, low - reach, high + reach)
 
 
 def _sample(action: Indices, actions: int) -> Integers:

@@ -53,12 +53,17 @@ def test_a_batch_preset_solves_the_grid_from_random_play(preset, n_steps):
     assert result["evaluation"]["regret"] == [approx(0, abs=1e-6)]
 
 
-def test_pairs_that_were_never_sampled_are_named_and_not_chosen():
-    result = learn_here(FQI, "cliff-walking", steps=60)
+def test_pairs_that_were_never_sampled_are_named_and_not_chosen(api):
+    result = learn(api, mdp={"example": "cliff-walking", "gamma": 0.9}, steps=60)
     never = [(state, action) for state, own in result["unvisited"].items() for action in own]
     assert len(never) == 37 * 4 - 60
     for state, action in never:
         assert result["Q"][state][action] is None and result["policy"][state] != action
+
+
+def test_samples_that_show_no_way_to_the_end_are_blamed(api):
+    job = finished(api, mdp={"example": "cliff-walking"}, steps=60)
+    assert "too few" in job["error"]["detail"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"iterations": 5}, {"source": "online", "alpha": 0.1}])

@@ -76,7 +76,8 @@ def test_a_multi_step_target_follows_the_log_only_while_it_is_greedy(api):
     corridor = [(s, "on", 0, s + 1, False) for s in range(5)] + [(5, "on", 1, 5, True)]
     dataset = {"id": store(api, [*corridor, *corridor[:4], (4, "quit", -9, 4, True)]), "gamma": 0.5}
     early = learn(api, dataset=dataset, n_steps=3, iterations=2)
-    assert early["V"]["3"] == 0.25 and early["V"]["2"] > 0 == early["V"]["1"]
+    # The reward has come three steps back along the first episode, and not along the second.
+    assert list(early["V"].values()) == [0, 0, 0.125 / 2, 0.25 / 2, 0.5, 1]
     assert list(learn(api, dataset=dataset, n_steps=3)["V"].values()) == approx(
         [0.5**steps for steps in range(5, -1, -1)], abs=1e-5
     )

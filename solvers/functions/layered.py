@@ -1,0 +1,59 @@
+"""The kernel for a batch of numeric states: a linear trend, broad shapes and fine detail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import distance
+
+from solvers.arrays import Matrix
+from solvers.functions.linear import Linear
+from solvers.functions.space import States, points_of
+
+# The prior variance of each layer. Detail must be earned by data; between and beyond the rows,
+# the smoother layers carry the values on.
+_TREND, _BROAD, _FINE = 1000.0, 10.0, 0.1
+_BROADER = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Layered(Linear):
+    """Nystroem features like those of the plain kernel, on the same landmarks."""
+
+    @classmethod
+    def like(cls, plain: Linear) -> "Layered":
+        gram = cls(plain.basis, plain.outputs)._kernel(plain.basis.shape)
+        strength, directions = np.linalg.eigh(gram)
+        root = directions / np.sqrt(np.maximum(strength, 1e-12 * strength[-1]))
+        return cls(plain.basis._replace(mixing=root), plain.outputs)
+
+    def design(self, rows: States) -> Matrix:
+        scaled = (points_of(None, rows) - self.basis.low) * self.basis.scale
+        return self._kernel(scaled) @ self.basis.mixing
+
+    def _kernel(self, scaled: Matrix) -> Matrix:
+        """Distances are in bandwidths."""
+        landmarks = self.basis.shape
+        middle, span = landmarks.mean(axis=0), np.ptp(landmarks, axis=0).max() or 1.0
+        total: Matrix = (scaled - middle) @ ((landmarks - middle).T * (_TREND / span**2)) + _TREND
+        squares = distance.cdist(scaled, landmarks, "sqeuclidean")
+        total += _BROAD * np.exp(squares * (-0.5 / _BROADER**2))
+        # The floor keeps clear of subnormal numbers, which are slow.
+        total += _FINE * np.exp(np.maximum(-0.5 * squares, -100))
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """What is taken off a value for resting on few rows: a multiple of its standard error."""
+
+    covariances: Matrix  # of each action's weights, side by side, at a noise of 1
+    size: float = 1.0
+
+    def of(self, features: Matrix) -> Matrix:
+        """A row a state and a column an action."""
+        width = features.shape[1]
+        variances = [
+            np.einsum("ij,ij->i", features @ self.covariances[:, at : at + width], features)
+            for at in range(0, self.covariances.shape[1], width)
+        ]
+        return self.size * np.sqrt(np.maximum(np.column_stack(variances), 0))
