@@ -24,7 +24,7 @@ STEPS_A_PAIR, FEWEST_STEPS, MOST_STEPS, SIMULATOR_STEPS = 1000, 20_000, 2_000_00
 # For overlapping tiles, for Gaussians, and for the other bases.
 TILES_RIDGE, KERNEL_RIDGE, LINEAR_RIDGE = 2.0, 0.2, 1e-6
 # For the kernel on numeric states.
-LAYERED_RIDGE, CAUTION = 2.0, 2.0
+TRENDED_RIDGE, CAUTION = 2.0, 2.0
 
 # What a name stands for, where the request does not say otherwise.
 TARGETS: dict[Target, dict[str, Any]] = {

@@ -16,10 +16,10 @@ from solvers.approximate.recipe import Recipe
 from solvers.errors import InvalidRequest
 from solvers.functions.features import GIVEN, ONE_HOT, RADIAL, TILES
 from solvers.functions.fitted import Function
-from solvers.functions.layered import Layered
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.functions.space import Space
+from solvers.functions.trended import Trended
 
 
 def function_spec(request: Fitted, labelled: bool) -> FunctionSpec:
@@ -33,8 +33,8 @@ def recipe_of(request: Fitted, space: Space, gamma: float, sign: float, rows: in
     if space.layout is not None:
         check_size(function, space.layout)
     elif isinstance(spec, KernelFunction) and isinstance(function, Linear):
-        function = Layered.like(function)
-    if request.caution is not None and not isinstance(function, Layered):
+        function = Trended.like(function)
+    if request.caution is not None and not isinstance(function, Trended):
         raise InvalidRequest("caution belongs to a kernel on numeric states. Leave it out.")
     is_lspi = isinstance(request, Lspi)
     if is_lspi and isinstance(function, Network):
@@ -82,8 +82,8 @@ def _is_flexible(function: Function) -> bool:
 
 
 def _ridge(function: Function) -> float:
-    if isinstance(function, Layered):
-        return defaults.LAYERED_RIDGE
+    if isinstance(function, Trended):
+        return defaults.TRENDED_RIDGE
     if isinstance(function, Network) or function.active == 1 or function.basis.kind == GIVEN:
         return 0.0
     if function.basis.kind == TILES:

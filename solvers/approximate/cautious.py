@@ -24,8 +24,8 @@ from solvers.approximate.least_squares import by_output, gram_of
 from solvers.arrays import Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.functions.fitted import Fitted
-from solvers.functions.layered import Doubt, Layered
 from solvers.functions.space import States
+from solvers.functions.trended import Doubt, Trended
 
 # What the actions share is penalised this many times less than what each adds to it.
 _SHARING = 10
@@ -46,7 +46,7 @@ class CautiousRegression:
 
     def __init__(
         self,
-        function: Layered,
+        function: Trended,
         ridge: float,
         caution: Caution,
         points: States,

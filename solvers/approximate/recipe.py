@@ -23,10 +23,10 @@ from solvers.exact.solution import Options
 from solvers.exact.value_iteration import value_iteration
 from solvers.functions.features import TILES
 from solvers.functions.fitted import Fitted
-from solvers.functions.layered import Layered
 from solvers.functions.linear import Linear
 from solvers.functions.regions import find_regions
 from solvers.functions.space import pair_keys
+from solvers.functions.trended import Trended
 from solvers.model import Layout
 
 # The features of a numeric log may take this many numbers, which is 512 MB.
@@ -132,7 +132,7 @@ def affordable_rows(dataset: Dataset, fitting: Fitting) -> int:
         # Every fit reads the network at every row, which should not dwarf the training.
         return 16 * fitting.gradient_steps * fitting.batch_size
     per_state = function.active / (2 if function.basis.kind == TILES else 1)
-    per_state += function.outputs * isinstance(function, Layered)
+    per_state += function.outputs * isinstance(function, Trended)
     states_a_row = 2 - np.count_nonzero(dataset.followed | dataset.terminated) / len(dataset)
     return int(MOST_FEATURE_VALUES / (per_state * states_a_row))
 

@@ -21,10 +21,10 @@ from solvers.approximate.minimax import Minimax
 from solvers.arrays import Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.functions.fitted import Fitted, Function
-from solvers.functions.layered import Layered
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.functions.space import States
+from solvers.functions.trended import Trended
 
 _LOOK_AHEAD_WORK = 10**9
 
@@ -35,7 +35,7 @@ class Fitting:
     minimax: bool = False
     ridge: float = 0.0
     centred: bool = False  # whether the ridge pulls toward the mean target instead of 0
-    caution: Caution = field(default_factory=Caution)  # for a layered kernel
+    caution: Caution = field(default_factory=Caution)  # for a kernel with a trend
     # For a network
     rate: float
     batch_size: int
@@ -83,7 +83,7 @@ def regression_on(
     """`cells` number the `points`, which may include some that are only ever read."""
     if isinstance(fitting.function, Network):
         return NetworkRegression(fitting.function, fitting, points, cells, importance, rng, budget)
-    if isinstance(fitting.function, Layered):
+    if isinstance(fitting.function, Trended):
         return CautiousRegression(
             fitting.function, fitting.ridge, fitting.caution, points, cells, budget
         )

@@ -7,11 +7,11 @@ import numpy as np
 
 from solvers.arrays import Flags, Floats, Indices, Matrix
 from solvers.functions.features import Basis
-from solvers.functions.layered import Doubt, Layered
 from solvers.functions.linear import Linear
 from solvers.functions.network import Network
 from solvers.functions.regions import Regions
 from solvers.functions.space import States
+from solvers.functions.trended import Doubt, Trended
 
 Function = Linear | Network
 
@@ -25,7 +25,7 @@ class Fitted:
     taught: Flags  # by weight: whether data has reached it. Of a network, the output biases count.
     offset: float = 0.0  # added to every value
     regions: Regions | None = None  # where each action was logged
-    doubt: Doubt | None = None  # of a layered kernel
+    doubt: Doubt | None = None  # of a kernel with a trend
 
     def values(self, states: States, actions: Indices) -> Floats:
         """The value of each state with the action beside it, or NaN where no data supports one."""
@@ -46,7 +46,7 @@ class Fitted:
         return self.values(points.repeat(outputs, axis=0), actions).reshape(-1, outputs)
 
     def _doubted(self, doubt: Doubt, points: Matrix) -> Matrix:
-        assert isinstance(self.function, Layered)
+        assert isinstance(self.function, Trended)
         features, outputs = self.function.design(points), self.function.outputs
         values = features @ self.weights.reshape(-1, outputs) + self.offset - doubt.of(features)
         known = self.taught[:outputs] & (self.regions is None or self.regions.allowed(points))
@@ -64,7 +64,7 @@ class Fitted:
         fields = tree["function"]
         doubt = Doubt(**tree["doubt"]) if tree.get("doubt") else None
         function: Function = (
-            (Layered if doubt else Linear)(**fields | {"basis": Basis(**fields["basis"])})
+            (Trended if doubt else Linear)(**fields | {"basis": Basis(**fields["basis"])})
             if "basis" in fields
             else Network(**fields)
         )

@@ -15,7 +15,7 @@ MAX_DEPTH = 12
 # A split must make the logged actions this much likelier, in nats. Chance seldom does.
 EVIDENCE = 20.0
 # A function is trusted this many times an input's logged range beyond that range.
-REACH = 1.0
+REACH = 3.0
 _FARTHEST = 1e101
 _MOST_COUNTS = 1 << 21
 

@@ -38,10 +38,8 @@ def test_the_example_log_gives_a_cheaper_policy_and_a_fair_estimate(api):
     result = learn(api, dataset={"id": dataset["id"], "gamma": world.gamma})
 
     def policy(states):
-        return [
-            ["run", "grease", "replace"].index(a)
-            for a in act(api, result, states.tolist())["actions"]
-        ]
+        chosen = act(api, result, states.tolist())["actions"]
+        return [["run", "grease", "replace"].index(action) for action in chosen]
 
     value = returns(world, policy)[1]
     assert value > 0.9 * returns(world, logging_policy(world, np.random.default_rng(0)))[1]
@@ -104,7 +102,7 @@ def test_a_diverging_fit_fails_even_where_clipping_holds_it(api, settings):
     [
         ([([0.5, 2], "a", 1, [0.5, 2])], 2),
         ([([0.5, 2], "a", 0, [0.7, 2])] * 3, 0),
-        ([([0.5, 2], "a", 3, None, True), ([1e-9, 2], "b", -1, None, True)], 3),
+        ([([0.5, 2], "a", 3, None, True), ([1e-9, 2], "b", -1, [0, 0], True)], 3),
     ],
 )
 def test_a_tiny_log_still_gives_its_value(api, algorithm, rows, worth):
@@ -120,5 +118,5 @@ def test_act_names_the_numbers_that_it_needs(api, state):
 
 
 def test_samples_of_a_simulator_drive_the_car_up(api):
-    result = learn(api, mdp={"example": "mountain-car"}, steps=3000)
+    result = learn(api, mdp={"example": "mountain-car"}, steps=2000, max_iterations=200)
     assert result["greedy"]["mean_return"] > -150

@@ -1,4 +1,4 @@
-"""The kernel for a batch of numeric states: a linear trend, broad shapes and fine detail."""
+"""The kernel for a batch of numeric states: a Gaussian on top of a linear trend."""
 
 from dataclasses import dataclass
 
@@ -9,18 +9,16 @@ from solvers.arrays import Matrix
 from solvers.functions.linear import Linear
 from solvers.functions.space import States, points_of
 
-# The prior variance of each layer. Detail must be earned by data; between and beyond the rows,
-# the smoother layers carry the values on.
-_TREND, _BROAD, _FINE = 1000.0, 10.0, 0.1
-_BROADER = 3
+# The trend's prior variance, beside the Gaussian's 1. It carries values on where rows are few.
+_TREND = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
-class Layered(Linear):
+class Trended(Linear):
     """Nystroem features like those of the plain kernel, on the same landmarks."""
 
     @classmethod
-    def like(cls, plain: Linear) -> "Layered":
+    def like(cls, plain: Linear) -> "Trended":
         gram = cls(plain.basis, plain.outputs)._kernel(plain.basis.shape)
         strength, directions = np.linalg.eigh(gram)
         root = directions / np.sqrt(np.maximum(strength, 1e-12 * strength[-1]))
@@ -36,9 +34,8 @@ class Layered(Linear):
         middle, span = landmarks.mean(axis=0), np.ptp(landmarks, axis=0).max() or 1.0
         total: Matrix = (scaled - middle) @ ((landmarks - middle).T * (_TREND / span**2)) + _TREND
         squares = distance.cdist(scaled, landmarks, "sqeuclidean")
-        total += _BROAD * np.exp(squares * (-0.5 / _BROADER**2))
         # The floor keeps clear of subnormal numbers, which are slow.
-        total += _FINE * np.exp(np.maximum(-0.5 * squares, -100))
+        total += np.exp(np.maximum(-0.5 * squares, -100))
         return total
 
 
