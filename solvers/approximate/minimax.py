@@ -12,6 +12,8 @@ from solvers.budget import Budget
 from solvers.errors import NotConverged
 
 _SLACK = 1e-7  # as a share of the largest error: HiGHS's own feasibility tolerance
+# The next fit starts from the cells with the largest errors, this many for each weight.
+_KEPT = 4
 
 
 class Minimax:
@@ -49,10 +51,11 @@ class Minimax:
         while scale > 0:
             step, least = self._program(points[held], errors[held] / scale)
             excess = np.abs(errors / scale - self._values(step, points)) - least
+            nearest = held[np.argsort(-excess[held])[: _KEPT * len(weights)]]
             excess[held] = 0
             violated = np.flatnonzero(excess > _SLACK)
             if not len(violated):
-                self._held[output] = held
+                self._held[output] = nearest
                 return weights + scale * step
             violated = violated[np.argsort(-excess[violated])]
             held = np.append(held, violated[_spread(len(violated), len(weights) + 8)])
@@ -69,7 +72,7 @@ class Minimax:
             sparse.block_array([[rows, bound], [-rows, bound]]),
             np.concatenate((targets, -targets)),
             bounds=(None, None),
-            options={"time_limit": max(0.0, self._budget.remaining)},
+            options={"presolve": False, "time_limit": max(0.0, self._budget.remaining)},
         )
         self._budget.check()
         if solved.x is None:

@@ -111,15 +111,21 @@ def by_td_lambda(
         def expected(q: Floats) -> Floats:
             return np.bincount(owner, chance * q, layout.size).astype(np.float64)
 
-        def update(weights: Floats) -> Floats:
-            q = projection.values(weights)
+        def lambda_return(q: Floats) -> Floats:
             values = expected(q)
             later_errors = traces.solve(expected(grader.q_of(values)) - values)
-            return projection.fit(grader.q_of(values + decay * later_errors), weights)
+            return grader.q_of(values + decay * later_errors)
+
+        def update(weights: Floats) -> Floats:
+            return projection.fit(lambda_return(projection.values(weights)), weights)
 
         start = projection.initial_weights
         if projection.is_linear:
-            return projection.values(solve_affine(update, start, budget))
+            # Solved for the values, since redundant features leave the weights to rounding.
+            def projected(q: Floats) -> Floats:
+                return projection.values(projection.fit(lambda_return(q), start))
+
+            return solve_affine(projected, np.zeros(len(chance)), budget)
         rate = gamma * (1 - decay) / (1 - gamma * decay) if decay < 1 else 0.0
         fits = steps_to_shrink(rate, 0.01, _MOST_NETWORK_FITS)
         return projection.values(repeat(update, start, fits))

@@ -149,7 +149,7 @@ def _check_twins(table: Table, layout: Layout, start: Start | None, faults: Faul
     entered[[code for code in map(table.states.code, starts) if code is not None]] = True
     if entered.all():
         return
-    spelled = {_loosely(label): code for code, label in enumerate(table.states) if entered[code]}
+    spelled = {loosely(label): code for code, label in enumerate(table.states) if entered[code]}
 
     def actions(state: int) -> set[int]:
         return set(layout.action[layout.pair_start[state] : layout.pair_start[state + 1]].tolist())
@@ -164,13 +164,13 @@ def _check_twins(table: Table, layout: Layout, start: Start | None, faults: Faul
     twins = [
         (state, spelled[name])
         for state in map(int, (~entered).nonzero()[0])
-        if len(name := _loosely(table.states[state])) > 2 and name in spelled
+        if len(name := loosely(table.states[state])) > 2 and name in spelled
         if actions(spelled[name]) and actions(state).isdisjoint(actions(spelled[name]))
     ]
     faults.extend((fault(*pair) for pair in twins), len(twins))
 
 
-def _loosely(label: Label) -> str:
+def loosely(label: Label) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
 
 

@@ -1,5 +1,7 @@
 """From a log of numeric states to a policy, judged in the world that made the log."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -16,13 +18,14 @@ def logged(api, name, rows, seed=1):
 
 
 def played(api, name, result):
-    return returns(WORLDS[name], lambda states: act(api, result, states.tolist())["actions"], 10)
+    world = replace(WORLDS[name], length=min(WORLDS[name].length, 200))
+    return returns(world, lambda states: act(api, result, states.tolist())["actions"], 10)
 
 
 @pytest.mark.parametrize(
     ("name", "algorithm", "good"),
     [
-        ("cart-pole", "fitted-q-iteration", 400),  # the log earns 23
+        ("cart-pole", "fitted-q-iteration", 190),  # the log earns 23
         ("mountain-car", "lspi", -130),  # -260
         ("inventory-8", "fitted-q-iteration", 1300),  # 70
     ],

@@ -158,7 +158,9 @@ def _column(raw: RawTable, role: str, taken: set[str]) -> str | None:
 
 def _missing(raw: RawTable, role: str) -> InvalidModel:
     present = raw.others(())
-    near = suggestion(role, (name for name in present if not is_model_column(plain_name(name))))
+    pairs = _pairs(present)
+    spare = raw.others({*pairs, *pairs.values()})
+    near = suggestion(role, (name for name in spare if not is_model_column(plain_name(name))))
     return InvalidModel(
         f"The log has no {role} column.{near} It needs state, action, reward (or cost) and "
         "next_state, or for numeric states pairs such as x and next_x. "

@@ -33,7 +33,8 @@ class Log:
     ignored_columns: Sequence[str]
 
 
-def read_log(raw: RawTable, form: LogFormat) -> Log:
+def read_log(raw: RawTable, form: LogFormat, payoffs: Kind = Kind.NUMBERS) -> Log:
+    """By default an empty reward is refused: in a log, it may be a reading that was lost."""
     roles = find_roles(raw, form.features)
     ignored = raw.others(roles.columns)
     batches = raw.batches([raw.names.index(name) for name in roles.columns])
@@ -55,7 +56,7 @@ def read_log(raw: RawTable, form: LogFormat) -> Log:
 
     kinds = dict.fromkeys(roles.columns, Kind.FLAGS)
     kinds |= dict.fromkeys((*roles.before, *roles.after), Kind.NUMBERS if numeric else Kind.LABELS)
-    kinds |= {roles.action: Kind.LABELS, roles.payoff: Kind.AMOUNTS}
+    kinds |= {roles.action: Kind.LABELS, roles.payoff: payoffs}
     filled = _with_endings_filled(batches, roles)
     columns = replace(raw, names=roles.columns, batches=lambda _: filled).read(kinds)
     return Log(_dataset(columns, roles, numeric), "cost" if roles.is_cost else "reward", ignored)

@@ -17,16 +17,20 @@ from service.formats.json.document import Node, read_object
 from service.formats.query import query_fields
 from service.formats.reading import Reading
 from service.formats.tables import read_table
-from service.formats.tables.raw import plain_name
+from service.formats.tables.raw import Kind, plain_name
 from service.uploads import Upload
 from solvers.approximate.dataset import LabelledStates
 from solvers.errors import InvalidModel, InvalidRequest
+from solvers.tables.build import loosely
 from solvers.tables.faults import quoted, suggestion
+from solvers.tables.labels import Label, Labels
 
 _OPTIONS = DatasetUpload.model_fields.keys() - {"transitions"}
 _STEPS = ("transitions", "rows", "columns")
 # JSON may carry these along. Any other unknown field is as likely a typing error.
 _BOOKKEEPING = "episode episodeid id step t time timestamp truncated nextaction info"
+# More labels than this come from a program, whose codes may well differ only in case.
+_MOST_TYPED_LABELS = 1000
 
 
 def read_upload(upload: Upload, reading: Reading) -> tuple[Log, DatasetUpload]:
@@ -36,7 +40,12 @@ def read_upload(upload: Upload, reading: Reading) -> tuple[Log, DatasetUpload]:
     if upload.media_type != media.JSON:
         raw = read_table(upload, replace(reading, vectors=True), is_log_column)
         options = _validated({**raw.fields, **query})
-        return read_log(raw, options), options
+        log = read_log(raw, options)
+        if not raw.typed:
+            _refuse_twins("actions", log.dataset.actions)
+            if isinstance(log.dataset.states, LabelledStates):
+                _refuse_twins("states", log.dataset.states.labels)
+        return log, options
 
     members = _members(upload, reading)
     given = {name: members.pop(name).value() for name in _OPTIONS & members.keys()}
@@ -45,6 +54,17 @@ def read_upload(upload: Upload, reading: Reading) -> tuple[Log, DatasetUpload]:
             raise InvalidRequest(f"{name} is in both the body and the query. Give it once.")
     options = _validated(given | query)
     return _read_json(JsonLog(_steps(members), reading), options), options
+
+
+def _refuse_twins(what: str, labels: Labels) -> None:
+    """`Worn` among `worn` would take rows away from it unnoticed."""
+    spelled: dict[str, Label] = {}
+    for label in labels if len(labels) <= _MOST_TYPED_LABELS else ():
+        if len(name := loosely(label)) > 2 and spelled.setdefault(name, label) != label:
+            raise InvalidModel(
+                f"The log has the {what} {quoted(spelled[name])} and {quoted(label)}. Spell them "
+                "alike or, if they do differ, send the log as JSON or Parquet."
+            )
 
 
 def _validated(fields: Mapping[str, Any]) -> DatasetUpload:
@@ -78,7 +98,7 @@ def _steps(members: Mapping[str, Node]) -> Node | Mapping[str, Node]:
 
 def _read_json(source: JsonLog, options: DatasetUpload) -> Log:
     raw = source.table()
-    log, roles = read_log(raw, options), find_roles(raw, options.features)
+    log, roles = read_log(raw, options, Kind.AMOUNTS), find_roles(raw, options.features)
     for name in () if options.features else log.ignored_columns:
         if plain_name(name.partition(".")[0]) not in _BOOKKEEPING.split():
             known = ("terminated", *roles.columns)
