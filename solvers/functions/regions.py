@@ -35,8 +35,8 @@ class Regions:
 
     def allowed(self, points: Matrix) -> NDArray[np.bool_]:
         """A row a point and a column an action."""
-        inside = ((self.low <= points) & (points <= self.high)).all(axis=1)
-        return np.asarray(self._logged_at(points) & inside[:, None])
+        inside = ((self.low <= points) & (points <= self.high)).all(axis=1, keepdims=True)
+        return np.asarray(self._logged_at(points) & inside)
 
     def _logged_at(self, points: Matrix) -> NDArray[np.bool_]:
         if self.logged.all():

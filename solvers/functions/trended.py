@@ -53,4 +53,4 @@ class Doubt:
             np.einsum("ij,ij->i", features @ self.covariances[:, at : at + width], features)
             for at in range(0, self.covariances.shape[1], width)
         ]
-        return self.size * np.sqrt(np.maximum(np.column_stack(variances), 0))
+        return np.asarray(self.size * np.sqrt(np.maximum(np.column_stack(variances), 0)))

@@ -160,6 +160,7 @@ def test_a_loop_that_pays_for_ever_fails_the_job(api):
     assert "infinite-value" in job["error"]["type"]
 
 
+@pytest.mark.slow
 def test_act_answers_alike_after_a_restart(tmp_path):
     numeric = [([x / 20], a, (x - 10) * a, [x / 20], True) for x in range(20) for a in (-1, 1)]
     asked = [["home"], [[0.1], [0.9]]]
