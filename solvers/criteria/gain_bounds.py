@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import Choices, Flags, Floats, Indices
+from solvers.arrays import NO_PAIR, Choices, Flags, Floats, Indices
 from solvers.budget import Budget
-from solvers.exact.certificate import MARGIN, ROUNDOFF, Certifier, reward_error_in_play
+from solvers.exact.advantages import advantages_of
+from solvers.exact.certificate import MARGIN, ROUNDOFF, reward_error
 from solvers.exact.chains import restrict
 from solvers.exact.end_components import end_components
 from solvers.exact.graph import incoming_of, terminal_states
-from solvers.exact.operators import backup, q_values
 from solvers.exact.optimum import auto
 from solvers.exact.solution import Options
 from solvers.model import Dynamics, Model
@@ -28,24 +28,29 @@ class GainBounds(NamedTuple):
 
 
 def bound_gain(
-    model: Model, policy: Choices, gain: Floats, bias: Floats, budget: Budget
+    model: Model, policy: Choices, gain: Floats, bias: Floats, enough: float, budget: Budget
 ) -> GainBounds:
     """The policy's own gain bounds the optimum from below, and the best of any from above."""
-    chain = restrict(model.dynamics, policy)
-    best, own = backup(model.dynamics, 1.0, bias), backup(chain, 1.0, bias)
-    magnitude = max(best.magnitude, own.magnitude)
-    floor = Certifier.of(model, 1.0).noise(magnitude) + reward_error_in_play(model, magnitude)
-    upper, lower = np.full(len(gain), best.high), np.full(len(gain), own.low)
-    if np.ptp(gain) > floor:
-        upper, upper_error = _gain_by_fate(model, model.dynamics, bias, 1, budget)
-        lower, lower_error = _gain_by_fate(model, chain, bias, -1, budget)
-        floor += max(upper_error, lower_error)
-    error = max((upper - gain).max(), (gain - lower).max()) + floor
-    return GainBounds(MARGIN * error, MARGIN * ((upper - lower).max() + 2 * floor), floor)
+    dynamics, averaging = model.dynamics, reward_error(model)
+    drift, rounding = advantages_of(dynamics, 1.0, bias)
+    if averaging is not None:
+        rounding += averaging
+    own = policy[policy != NO_PAIR]
+    highest, lowest = drift + rounding, (drift - rounding)[own]
+    at_end = [0.0] * bool(terminal_states(dynamics).any())
+    upper, lower = np.append(highest, at_end).max(), np.append(lowest, at_end).min()
+    floor = float(rounding[own].max(initial=0))
+    if upper - lower > enough:
+        above, above_error = _gain_by_fate(model, dynamics, highest, 1, budget)
+        below, below_error = _gain_by_fate(model, restrict(dynamics, policy), lowest, -1, budget)
+        upper, lower = np.fmin(upper, above + above_error), np.fmax(lower, below - below_error)
+        floor += max(above_error, below_error)
+    error = max((upper - gain).max(), (gain - lower).max())
+    return GainBounds(MARGIN * error, MARGIN * float(np.max(upper - lower)), floor)
 
 
 def _gain_by_fate(
-    model: Model, dynamics: Dynamics, bias: Floats, side: int, budget: Budget
+    model: Model, dynamics: Dynamics, drift: Floats, side: int, budget: Budget
 ) -> tuple[Floats, float]:
     """A bound from above (`side` 1) or, on a chain, from below (-1), where gains differ by state.
 
@@ -55,14 +60,13 @@ def _gain_by_fate(
     incoming = incoming_of(dynamics)
     loops = end_components(dynamics, incoming, np.ones(len(dynamics.reward), np.bool_), budget)
     owner = incoming.owner[loops.pairs]
-    drift = q_values(dynamics, 1.0, bias)[loops.pairs] - bias[owner]
-    extreme = np.full(len(bias), -np.inf)
-    np.maximum.at(extreme, loops.of[owner], side * drift)
+    extreme = np.full(len(loops.of), -np.inf)
+    np.maximum.at(extreme, loops.of[owner], side * drift[loops.pairs])
     settles = np.isfinite(extreme[loops.of])
     payment = np.where(settles, side * extreme[loops.of], 0.0)
 
     # Lifted above 0, so that settling beats wandering forever.
-    lift = 2 * float(np.abs(payment).max()) or min(1.0, model.largest_reward)
+    lift = 2 * float(np.abs(payment).max()) + min(1.0, model.largest_reward or 1.0)
     game = _paid_on_settling(model, dynamics, settles | terminal_states(dynamics), payment + lift)
     best = auto(game, 1.0, Options(tolerance=1e-13 * lift, max_iterations=10_000), budget)
     error = np.inf if best.error_bound is None else best.error_bound + 8 * ROUNDOFF * lift

@@ -37,7 +37,8 @@ class LongRun:
     def __init__(self, chain: Dynamics, budget: Budget) -> None:
         self._unpaid = chain._replace(reward=np.zeros(len(chain.reward)))
         self._active = ~terminal_states(chain)
-        self._anchors = _busiest_states(chain, *recurrent_classes(chain), np.random.default_rng(0))
+        self.recurrent, classes = recurrent_classes(chain)
+        self._anchors = _busiest_states(chain, self.recurrent, classes, np.random.default_rng(0))
         self._passing = self._active & ~self._anchors
         self._single_fate = bool(self._anchors.sum() == 1 and self._active.all())
         self._solver = ChainSolver(stopped_at(chain, self._anchors), 1.0, budget)

@@ -23,7 +23,7 @@ def optimum_by_ending(
     with np.errstate(all="ignore"):
         for _ in Estimator(stages, budget).rounds(stages.dynamics.reward, estimate, accuracy):
             pass
-    return Estimate(estimate.values[stages.node[:-1]], reduction.lift(estimate.policy)[:-1])
+    return Estimate(estimate.values.take(stages.node[:-1]), reduction.lift(estimate.policy)[:-1])
 
 
 def _with_chance_of_ending(dynamics: Dynamics, gamma: float) -> Dynamics:
@@ -32,7 +32,7 @@ def _with_chance_of_ending(dynamics: Dynamics, gamma: float) -> Dynamics:
     ends = row_start[1:].astype(np.intp)
     return Dynamics(
         np.append(pair_start, pair_start[-1:]),
-        row_start + np.arange(len(row_start), dtype=np.uint32),
+        np.add(row_start, np.arange(len(row_start), dtype=np.uint32), dtype=np.uint32),
         np.insert(next_state, ends, len(pair_start) - 1),
         np.insert(gamma * probability, ends, 1 - gamma),
         reward,

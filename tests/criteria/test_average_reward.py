@@ -94,3 +94,19 @@ def test_the_bias_of_a_long_game_that_ends_is_its_total_reward():
     found = average_reward(model, Options(), Budget(60))
     assert found.solution.iterations < 30 and not found.gain.any()
     assert found.solution.values == pytest.approx(np.arange(5000) / 5000, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_huge_penalties_beside_small_costs_do_not_blur_the_gain(seed):
+    """Moves are certain, so the best gain is the best mean of any cycle, found as Karp does."""
+    rng, size = np.random.default_rng(seed), 60
+    state, action = np.ogrid[:size, :4]
+    after = np.where(action == 0, (state + 1) % size, rng.integers(size, size=(size, 4)))
+    reward = -np.exp(7 * rng.normal(size=(size, 4)))
+    totals = [np.zeros(size)]
+    for _ in range(size):
+        totals.append((reward + totals[-1][after]).max(axis=1))
+    means = [(totals[size] - totals[steps]) / (size - steps) for steps in range(size)]
+    model = build_model(broadcast_table(state, action, after, 1.0, reward), None)
+    found = average_reward(model, Options(), Budget(60))
+    assert found.gain == pytest.approx(np.min(means, axis=0).max(), abs=1e-6)
