@@ -107,6 +107,15 @@ def toy_text(name, **options):
     return {"gymnasium": table, "gamma": 0.99, "start": start}
 
 
+def maze(side):
+    """A tenth of its cells are walls, and a way round them is kept open."""
+    cells = np.where(np.random.default_rng(0).random((side, side)) < 0.1, "#", ".")
+    cells[0] = cells[:, -1] = "."
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    params = {"map": ["".join(line) for line in cells], "slip": 0.1}
+    return {"example": "gridworld", "gamma": 0.999, "params": params}
+
+
 def defaults(api, _):
     models = {
         "FrozenLake 4x4": toy_text("FrozenLake-v1"),
@@ -114,6 +123,7 @@ def defaults(api, _):
         "Taxi": toy_text("Taxi-v4"),
         "cliff": "cliff-walking",
         "gambler": "gambler",
+        "maze": maze(50),
     }
     header(f"worst regret in {SEEDS} runs, and the job's time", *models)
     for algorithm in CONTROL:

@@ -34,9 +34,13 @@ class Situation:
     paying: float = 1.0  # the share of pairs with a reward
 
     @property
+    def far_sighted(self) -> bool:
+        return self.gamma > 0.95
+
+    @property
     def mostly_free(self) -> bool:
         """Whether most steps lose next to nothing, either to the discount or to a cost."""
-        return self.gamma > 0.95 and self.paying < 0.2
+        return self.far_sighted and self.paying < 0.2
 
 
 def function(finite: bool) -> FunctionSpec:
@@ -84,11 +88,34 @@ def alpha(request: Learning, situation: Situation) -> Rate:
     one_step = isinstance(request, QLearning | ExpectedSarsa) and request.n_steps == 1
     if one_step and situation.deterministic:
         return 1.0
-    if isinstance(request, QLearning) and situation.mostly_free:
-        # Nothing wears down a lucky estimate here, and the maximum spreads it, so start low.
-        return ByVisits(type="visits", start=0.2, power=0.5)
     on_policy = isinstance(request, Sarsa | ExpectedSarsa)
+    if situation.mostly_free and (on_policy or isinstance(request, QLearning)):
+        # Nothing wears down a lucky estimate here, and the maximum spreads it, so start low.
+        # Planning spreads it from a model of few samples, so given time, start lower still.
+        unhurried = request.steps is None and request.episodes is None
+        if unhurried and _planned(request):
+            return Decay(start=0.008, end=0)
+        return Decay(type="exponential", start=0.2 * traced, end=0.0005)
+    if situation.far_sighted and not situation.mostly_free and not isinstance(request, MonteCarlo):
+        start = 1 if isinstance(request, QLearning) else 0.5 * traced
+        return _over_long_paths(request, situation, start)
     return ByVisits(type="visits", start=traced, power=0.6 if on_policy else 0.7)
+
+
+def _planned(request: Learning) -> int:
+    return request.planning_steps if isinstance(request, QLearning) else 0
+
+
+def _over_long_paths(request: Learning, situation: Situation, start: float) -> Decay:
+    """A value travels one step an update, so step sizes that shrink with visits would stall it.
+
+    Only updates that can be spared go to averaging the noise away.
+    """
+    budget = request.steps or 10 * (request.episodes or 0) or steps(request, situation)
+    updates_a_pair = budget * (1 + _planned(request)) / situation.pairs
+    if updates_a_pair < 2000:
+        return Decay(start=start, end=0)
+    return Decay(type="exponential", start=start, end=20 / updates_a_pair)
 
 
 def epsilon(request: Learning, situation: Situation) -> Rate:

@@ -28,10 +28,21 @@ def test_q_learning_comes_within_five_percent(name):
 
 
 @pytest.mark.parametrize(
-    "algorithm", ["sarsa", "expected-sarsa", "mc-control", "dyna-q", "semi-gradient-dp"]
+    "algorithm",
+    ["q-learning", "sarsa", "expected-sarsa", "mc-control", "dyna-q", "semi-gradient-dp"],
 )
-def test_the_others_learn_a_slippery_grid(algorithm):
+def test_every_learner_learns_a_slippery_grid(algorithm):
     assert share_lost(learn(algorithm, example("gridworld", slip=0.2), steps=1_000_000)) < 0.05
+
+
+@pytest.mark.parametrize("algorithm", ["q-learning", "sarsa"])
+def test_values_travel_down_a_long_slippery_corridor(algorithm):
+    corridor = example("gridworld", map=["S" + "." * 199, "." * 199 + "G"], slip=0.1)
+    assert share_lost(learn(algorithm, corridor, steps=3_000_000)) < 0.05
+
+
+def test_planning_does_not_spread_the_gamblers_early_luck():
+    assert share_lost(learn("dyna-q", "gambler")) < 0.05
 
 
 def test_dyna_is_not_fooled_by_the_last_outcome():
