@@ -92,6 +92,7 @@ def test_vectors_in_cells_are_a_numeric_state(api):
         ("3", {"states": "numeric"}, ["state"]),
         ("3.5", {"states": "labelled"}, None),
         ('"(2, 3)"', {}, None),
+        ('"(2, 3)"', {"states": "numeric"}, ["state[0]", "state[1]"]),
     ],
 )
 def test_one_column_holds_labels_unless_it_has_fractions(api, state, query, features):
@@ -102,6 +103,47 @@ def test_one_column_holds_labels_unless_it_has_fractions(api, state, query, feat
 def test_an_episode_that_was_only_cut_has_not_ended(api):
     text = "state,action,reward,next_state,done,truncated\na,go,1,b,1,1\nb,go,1,,1,0\n"
     assert rows_of(api, post(api, text))["terminated"] == [False, True]
+
+
+@pytest.mark.parametrize("state", [[0.5, 2], {"x": 0.5, "y": 2}, "a", 7])
+@pytest.mark.parametrize("following", [{"next_state": None}, {"next_state": []}, {}])
+def test_a_log_of_endings_alone_needs_no_next_state(api, state, following):
+    row = {"state": state, "action": "go", "reward": 1, "terminated": True}
+    whole = api.post("/datasets", json=[row | {"next_state": state}])
+    assert rows_of(api, api.post("/datasets", json=[row | following])) == rows_of(api, whole)
+    unended = api.post("/datasets", json=[row | following | {"terminated": False}])
+    assert "Row 1, column 'next_state" in unended.json()["detail"]
+
+
+@pytest.mark.parametrize("word", ["NULL", "None", "nan", "NA", r"\N"])
+@pytest.mark.parametrize("state", ["1.5", '"[1.5, 2]"'])
+def test_an_ending_may_spell_out_that_it_has_no_next_numbers(api, state, word):
+    text = f"state,action,reward,next_state,done\n{state},go,1,{state},0\n{state},go,1,%s,1\n"
+    answer = post(api, text % word)
+    assert answer.json()["features"] and answer.json()["id"] == post(api, text % "").json()["id"]
+
+
+def test_a_feature_may_be_named_like_a_twin(api):
+    state = {"due": 1, "next_due": 2, "is_prime": 0, "days_to_next": 3}
+    row = {"state": state, "action": "go", "reward": 1, "next_state": state}
+    assert api.post("/datasets", json=[row]).json()["features"] == list(state)
+    text = "is_prime,days_to_next,action,reward,next_is_prime,next_days_to_next\nTrue,3,go,1,f,2\n"
+    rows = rows_of(api, post(api, text))
+    assert (rows["is_prime"], rows["next_is_prime"], rows["next_days_to_next"]) == ([1], [0], [2])
+
+
+def test_one_pair_of_words_holds_labels(api):
+    rows = rows_of(api, post(api, "tier,action,reward,next_tier\nfree,offer,1,gold\n"))
+    assert (rows["state"], rows["next_state"]) == (["free"], ["gold"])
+
+
+def test_a_json_reward_may_be_omitted_but_not_lost(api):
+    row = {"state": "a", "action": "go", "next_state": "a"}
+    paid = row | {"reward": 2, "info": {"lives": [3]}}
+    answer = api.post("/datasets", json=[paid, row | {"info": {"lives": 3}}])
+    assert rows_of(api, answer)["reward"] == [2, 0]
+    for log in ([paid, row | {"reward": None}], LABELLED | {"reward": [1, None, 2]}):
+        assert "Row 2, column 'reward'" in api.post("/datasets", json=log).json()["detail"]
 
 
 def test_the_summary_counts_the_log(api):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from service.formats.datasets.roles import outer_name, state_fields, tells_endings
 from service.formats.json.document import Node
 from service.formats.json.typed import typed_runs
 from service.formats.reading import Reading
@@ -26,11 +27,13 @@ class JsonLog:
     def __init__(self, steps: Node | Mapping[str, Node], reading: Reading) -> None:
         self._reading = reading
         self._names: set[str] = set()
+        self.with_nulls: set[str] = set()  # fields that were given as null, and not just omitted
         # Tables know 1 and "1" as one label. These were given as text, and go back as text.
         self._texts: dict[str, set[str]] = {}
         if isinstance(steps, Node) and steps.is_object:
             steps = steps.members()
-        self._frame = self._rows(steps) if isinstance(steps, Node) else self._columns(steps)
+        frame = self._rows(steps) if isinstance(steps, Node) else self._columns(steps)
+        self._frame = _with_next_state(frame)
 
     def table(self) -> RawTable:
         def batches(wanted: Sequence[int]) -> Iterator[Batch]:
@@ -54,7 +57,11 @@ class JsonLog:
         for rows in runs:
             names = dict.fromkeys(name for row in rows for name in row)
             check_width(len(names))
-            frames.append(self._frame_of({name: [row.get(name) for row in rows] for name in names}))
+            columns = {name: [row.get(name) for row in rows] for name in names}
+            for name, values in columns.items():
+                if None in values and any(row.get(name, 0) is None for row in rows):
+                    self.with_nulls.add(name)
+            frames.append(self._frame_of(columns))
         return _stacked(frames)
 
     def _columns(self, nodes: Mapping[str, Node]) -> pl.DataFrame:
@@ -66,7 +73,9 @@ class JsonLog:
         if len({frame.height for frame in frames.values()}) != 1:
             sizes = ", ".join(f"{name} has {frame.height}" for name, frame in frames.items())
             raise InvalidModel(f"The log needs columns of equal length, and {sizes or 'has none'}.")
-        return pl.DataFrame({each.name: each for frame in frames.values() for each in frame})
+        columns = {each.name: each for frame in frames.values() for each in frame}
+        self.with_nulls = {name for name, each in columns.items() if each.has_nulls()}
+        return pl.DataFrame(columns)
 
     def _frame_of(self, columns: Mapping[str, list[Any]]) -> pl.DataFrame:
         return pl.DataFrame(
@@ -77,7 +86,9 @@ class JsonLog:
         self._names.add(name)
         check_width(len(self._names))
         kinds = set(map(type, values)) - {_NULL}
-        if kinds == {list}:
+        if name == "info":  # Gymnasium's, which may hold anything
+            yield pl.Series(name, [None] * len(values))
+        elif kinds == {list}:
             for i in range(max(len(each or ()) for each in values)):
                 part = [each[i] if each and i < len(each) else None for each in values]
                 yield from self._series(f"{name}[{i}]", part)
@@ -107,11 +118,29 @@ def _stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     whole = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
     columns = {each.name: each for each in whole}
     for name in whole.columns:
-        outer = re.split(r"[.\[]", name)[0]
+        outer = outer_name(name)
         # A null that stands for a whole list or object leaves a column of its own behind.
         if outer != name and outer in columns and columns.pop(outer).dtype != pl.Null:
             raise _changes_shape(outer)
     return pl.DataFrame([c.cast(pl.String) if c.dtype == pl.Null else c for c in columns.values()])
+
+
+def _with_next_state(frame: pl.DataFrame) -> pl.DataFrame:
+    """Where every row ends its episode, no next state shows its shape. It is the state's."""
+    state, following = state_fields(frame.columns)
+    if state is None or not (following or tells_endings(frame.columns)):
+        return frame
+    following = following or f"next_{state}"
+    parts = [name for name in frame.columns if outer_name(name) == state]
+    twins = [following + name.removeprefix(state) for name in parts]
+    given = {name for name in frame.columns if outer_name(name) == following}
+    if following in given and frame[following].null_count() == frame.height:
+        frame = frame.drop(following)
+        given.remove(following)
+    if not given <= set(twins):
+        return frame
+    gaps = [pl.lit(None, frame[p].dtype).alias(twin) for p, twin in zip(parts, twins, strict=True)]
+    return frame.with_columns(gap for gap in gaps if gap.meta.output_name() not in given)
 
 
 def _changes_shape(name: str) -> InvalidModel:

@@ -17,6 +17,7 @@ _MORE_SPELLINGS = {
 }
 # On plain names. What the groups leave is the feature's own name.
 _AFTER = [
+    r"next(.+)",
     r"(.*)(?:next|prime|')(.*)",
     r"(?:new|to)(.+)",
     r"(.+)(?:new|after)",
@@ -49,6 +50,23 @@ class Roles:
 def is_log_column(name: str) -> bool:
     more = " ".join(_MORE_SPELLINGS.values()).split()
     return is_model_column(name) or "next" in name or name in more
+
+
+def outer_name(name: str) -> str:
+    """The field of which `state.x` or `state[0]` spells out one number."""
+    return re.split(r"[.\[]", name)[0]
+
+
+def state_fields(names: Sequence[str]) -> tuple[str | None, str | None]:
+    """The fields that hold the state and the next one, each in one column or in several."""
+    fields = list(dict.fromkeys(map(outer_name, names)))
+    state = next((name for name in fields if _spells("state", name)), None)
+    following = next((name for name in fields if _spells("next_state", name)), None)
+    return state, following or _pairs_by_name(fields).get(state or "")
+
+
+def tells_endings(names: Sequence[str]) -> bool:
+    return any(_spells("terminated", name) for name in names)
 
 
 def find_roles(raw: RawTable, features: Sequence[str] | None) -> Roles:
@@ -88,6 +106,19 @@ def _state_columns(
 
 def _pairs(names: Sequence[str]) -> dict[str, str]:
     """Each column that has a twin for the following state, with that twin."""
+    present, nested = set(names), {}
+    inner = [name for name in names if outer_name(name) != name]
+    state, following = state_fields(inner)
+    # Within a nested state the twins are certain, whatever the features are called.
+    for name in inner:
+        if following and outer_name(name) == state:
+            twin = following + name.removeprefix(state)
+            nested |= {name: twin} if twin in present else {}
+    taken = {*nested, *nested.values()}
+    return nested | _pairs_by_name([name for name in names if name not in taken])
+
+
+def _pairs_by_name(names: Sequence[str]) -> dict[str, str]:
     plain = {name: plain_name(name) for name in names}
     later: dict[str, list[str]] = {}
     alike: dict[str, list[str]] = {}

@@ -24,6 +24,9 @@ LARGEST_NUMBER = 1e100
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 # As pandas and NumPy print a list, a tuple or an array.
 _VECTOR = rf"^\s*[\[(]\s*(?:{_NUMBER}[,\s]*)+[\])]\s*$"
+# How databases, pandas and R write that there is no number.
+_NO_NUMBER = r"(?i)^\s*(?:null|none|nil|nan|n/?a|<na>|\\n|\[\]|\(\))?\s*$"
+_TRUTHS = {"true": "1", "false": "0", "t": "1", "f": "0", "yes": "1", "no": "0"}
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,12 @@ def read_log(raw: RawTable, form: LogFormat, payoffs: Kind = Kind.NUMBERS) -> Lo
         raise InvalidModel("The log has no rows below its header. Add the steps.")
     batches = itertools.chain([first], batches)
 
+    if len(roles.before) == 1 and (form.states == "labelled" or _are_words(raw, first.cells[0])):
+        roles = replace(roles, paired=False)
     if roles.paired and form.states == "labelled":
         raise InvalidModel("Labelled states need the columns state and next_state.")
-    if not roles.paired and form.states != "labelled" and (width := _width(first.cells[0])):
+    width = 0 if roles.paired else _width(first.cells[0], surely=form.states == "numeric")
+    if width and form.states != "labelled":
         before, after = ([f"{name}[{i}]" for i in range(width)] for name in roles.columns[:2])
         roles = replace(roles, before=before, after=after, paired=True)
         batches = (_spread(batch, width) for batch in batches)
@@ -57,7 +63,7 @@ def read_log(raw: RawTable, form: LogFormat, payoffs: Kind = Kind.NUMBERS) -> Lo
     kinds = dict.fromkeys(roles.columns, Kind.FLAGS)
     kinds |= dict.fromkeys((*roles.before, *roles.after), Kind.NUMBERS if numeric else Kind.LABELS)
     kinds |= {roles.action: Kind.LABELS, roles.payoff: payoffs}
-    filled = _with_endings_filled(batches, roles)
+    filled = _with_endings_filled(batches, roles, numeric)
     columns = replace(raw, names=roles.columns, batches=lambda _: filled).read(kinds)
     return Log(_dataset(columns, roles, numeric), "cost" if roles.is_cost else "reward", ignored)
 
@@ -96,18 +102,29 @@ def _feature_names(columns: Sequence[str]) -> tuple[str, ...]:
 def _are_measurements(raw: RawTable, columns: Sequence[Cells]) -> bool:
     """Whether nearly all of these cells are numbers, and not all of them whole."""
     numbers = np.concatenate(copy.deepcopy(raw.numbers).read(columns))
-    numbers = numbers[~np.concatenate([is_blank(cells) for cells in columns])]
+    numbers = numbers[~np.concatenate([_lack_numbers(cells) for cells in columns])]
     finite = numbers[np.isfinite(numbers)]
     return len(finite) > 0.9 * len(numbers) and bool((finite != np.floor(finite)).any())
 
 
-def _width(cells: Cells) -> int:
-    """How many numbers each cell holds, if they are vectors. `(2, 3)` is a label."""
+def _are_words(raw: RawTable, cells: Cells) -> bool:
+    return is_text(cells) and bool(np.isnan(copy.deepcopy(raw.numbers).read([cells[:1000]])).all())
+
+
+def _lack_numbers(cells: Cells) -> Flags:
+    series = pl.Series(cells)
+    if is_text(series):
+        return series.str.contains(_NO_NUMBER).fill_null(True).to_numpy()
+    return is_blank(series.fill_nan(None) if series.dtype.is_float() else series)
+
+
+def _width(cells: Cells, surely: bool) -> int:
+    """How many numbers each cell holds, if they are vectors. `(2, 3)` may be a label."""
     if not isinstance(cells, pl.Series):
         return 0
     some = cells.head(1000).filter(~is_blank(cells.head(1000)))
     if is_text(some):
-        vectors = some.str.contains(_VECTOR).all() and some.str.contains(r"\.").any()
+        vectors = some.str.contains(_VECTOR).all() and (surely or some.str.contains(r"\.").any())
     else:
         vectors = isinstance(some.dtype, pl.List | pl.Array)
     return len(_as_lists(some)[0]) if vectors and len(some) else 0
@@ -135,7 +152,7 @@ def _spread(batch: Batch, width: int) -> Batch:
     return Batch(batch.first_row, [*spread, *batch.cells[2:]])
 
 
-def _with_endings_filled(batches: Iterator[Batch], roles: Roles) -> Iterator[Batch]:
+def _with_endings_filled(batches: Iterator[Batch], roles: Roles, numeric: bool) -> Iterator[Batch]:
     """Nothing follows a row that ends its episode, so its next state may be left empty."""
     width = len(roles.before)
     for batch in batches:
@@ -143,18 +160,32 @@ def _with_endings_filled(batches: Iterator[Batch], roles: Roles) -> Iterator[Bat
         for name, column in zip(roles.columns, cells, strict=True):
             if isinstance(column, pl.Series) and column.dtype.is_nested():
                 raise InvalidModel(f"The column {quoted(name)} holds lists. Give one value a cell.")
+        if numeric:
+            cells[: 2 * width] = map(_truths_as_numbers, cells[: 2 * width])
         if roles.terminated:
             ended = flags_of(cells[2 * width + 2])[0]
             if roles.truncated:
                 ended = ended & ~flags_of(cells[-1])[0]
             for i in range(width):
-                cells[width + i] = _filled(cells[width + i], cells[i], ended)
+                cells[width + i] = _filled(cells[width + i], cells[i], ended, numeric)
         yield Batch(batch.first_row, cells)
 
 
-def _filled(after: Cells, before: Cells, ended: Flags) -> Cells:
+def _truths_as_numbers(cells: Cells) -> Cells:
+    if (
+        not is_text(cells)
+        or not pl.Series(cells[:100]).str.to_lowercase().is_in(list(_TRUTHS)).any()
+    ):
+        return cells
+    return pl.Series(cells).str.to_lowercase().replace(_TRUTHS)
+
+
+def _filled(after: Cells, before: Cells, ended: Flags, numeric: bool) -> Cells:
     given, stand_in = pl.Series(after), pl.Series(before)
-    gaps = ended & is_blank(given.fill_nan(None) if given.dtype.is_float() else given)
+    # As a label, `none` is as good as any.
+    lacking = is_blank if is_text(given) and not numeric else _lack_numbers
+    gaps = ended.copy()
+    gaps[ended] = lacking(given.filter(ended))
     if not gaps.any():
         return after
     if is_text(given) or is_text(stand_in):

@@ -98,7 +98,10 @@ def _steps(members: Mapping[str, Node]) -> Node | Mapping[str, Node]:
 
 def _read_json(source: JsonLog, options: DatasetUpload) -> Log:
     raw = source.table()
-    log, roles = read_log(raw, options, Kind.AMOUNTS), find_roles(raw, options.features)
+    roles = find_roles(raw, options.features)
+    log = read_log(
+        raw, options, Kind.NUMBERS if roles.payoff in source.with_nulls else Kind.AMOUNTS
+    )
     for name in () if options.features else log.ignored_columns:
         if plain_name(name.partition(".")[0]) not in _BOOKKEEPING.split():
             known = ("terminated", *roles.columns)
