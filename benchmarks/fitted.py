@@ -2,13 +2,15 @@
 
     python -m benchmarks.fitted [linear] [quadratic] [act] [--rows N]
 
-Ours is timed from submit to result on a stored dataset, with its held-out estimate. The peer has
-its rows in memory, makes its features once, and gets the faster of two regressors.
+Ours is timed from submit to result on a stored dataset, without and with its held-out estimate,
+which the peer does not make. The peer has its rows in memory, makes its features once, and gets
+the faster of two regressors.
 """
 
 import argparse
 import tempfile
 import time
+from functools import partial
 from statistics import median
 
 import httpx
@@ -64,8 +66,9 @@ def fastest_peer(log, degree):
 
 def compare(api, dataset, log, part):
     function = {"type": "linear", "basis": "polynomial", "degree": DEGREES[part]}
-    runs = (learn(api, dataset, GAMMA, function=function, iterations=ITERATIONS) for _ in "123")
-    seconds, job = min(run[:2] for run in runs)
+    run = partial(learn, api, dataset, GAMMA, function=function, iterations=ITERATIONS)
+    usual, _ = min(run()[:2] for _ in range(3))
+    seconds, job = min(run(holdout=0)[:2] for _ in range(3))
     name, theirs, their_q = fastest_peer(log, DEGREES[part])
     probes = log["state"][:100]
     our_q = [list(q.values()) for q in act(api, job, probes)["Q"]]
@@ -73,7 +76,7 @@ def compare(api, dataset, log, part):
     assert gap < 1e-4, f"the two disagree by {gap}"
     return (
         f"| {part} features, {ITERATIONS} iterations | {seconds:.2f} s | {theirs:.2f} s, {name} "
-        f"| {theirs / seconds:.1f}x | {TARGET_RATIO}x |"
+        f"| {theirs / seconds:.1f}x | {TARGET_RATIO}x | {usual:.2f} s, {theirs / usual:.1f}x |"
     )
 
 
@@ -87,7 +90,7 @@ def act_latency(api):
             started = time.perf_counter()
             act(api, job, state[None])
             times.append(1000 * (time.perf_counter() - started))
-        yield f"| `act` on one state, {kind} | {median(times):.1f} ms | | | {TARGET_ACT_MS} ms |"
+        yield f"| `act` on one state, {kind} | {median(times):.1f} ms | | | {TARGET_ACT_MS} ms | |"
 
 
 def main():
@@ -100,7 +103,8 @@ def main():
         running_server(folder) as server,
         httpx.Client(base_url=server.url, timeout=300) as api,
     ):
-        print("| work | ours | scikit-learn | ratio | target |\n|---|---|---|---|---|")
+        print("| work | ours | scikit-learn | ratio | target | ours with its estimate |")
+        print("|---" * 6 + "|")
         log = make_log(arguments.rows)
         dataset = upload(api, log)
         for part in arguments.parts:

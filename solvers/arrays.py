@@ -9,6 +9,7 @@ Floats = Annotated[NDArray[np.float64], "float64[::1]"]
 Matrix = Annotated[NDArray[np.float64], "float64[:, ::1]"]
 Integers = Annotated[NDArray[np.int64], "int64[::1]"]
 Flags = Annotated[NDArray[np.bool_], "boolean[::1]"]
+FlagMatrix = Annotated[NDArray[np.bool_], "boolean[:, ::1]"]
 # Unsigned, so that indexing with one skips the check for a negative index.
 Indices = Annotated[NDArray[np.uint32], "uint32[::1]"]
 # A deterministic policy: the pair that each state picks, or NO_PAIR in a terminal state.

@@ -11,7 +11,6 @@ import numpy as np
 
 from solvers.approximate.design import (
     Cells,
-    FlagMatrix,
     all_values_at,
     best_allowed,
     blocks,
@@ -21,7 +20,7 @@ from solvers.approximate.design import (
     values_at,
 )
 from solvers.approximate.least_squares import by_output, gram_of
-from solvers.arrays import Floats, Indices, Matrix
+from solvers.arrays import FlagMatrix, Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.functions.fitted import Fitted
 from solvers.functions.space import States

@@ -62,6 +62,12 @@ class Dataset:
         )
 
     @cached_property
+    def reward_ranges(self) -> list[tuple[float, float]]:
+        """Of the rows that go on, and of those that end; each widened to hold 0."""
+        parts = self.reward[~self.terminated], self.reward[self.terminated]
+        return [(float(part.min(initial=0)), float(part.max(initial=0))) for part in parts]
+
+    @cached_property
     def followed(self) -> Flags:
         """Whether the next row goes on from where each row arrives."""
         before, after = (

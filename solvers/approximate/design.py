@@ -1,6 +1,7 @@
 """The features of a fixed set of points, worked out once, and the passes that iterations make."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, NamedTuple, TypeVar
 
@@ -8,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from solvers.arrays import Floats, Indices, Matrix
+from solvers.approximate.narrow import is_narrow, narrow_best, narrow_moments
+from solvers.arrays import FlagMatrix, Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.compiled import inlined, kernel
 from solvers.functions.features import TILES
@@ -20,7 +22,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 IndexMatrix = Annotated[NDArray[np.uint32], "uint32[:, ::1]"]
-FlagMatrix = Annotated[NDArray[np.bool_], "boolean[:, ::1]"]
 
 BLOCK = 1 << 18  # feature values that are worked on at a time
 _WORTH_A_THREAD = 400_000
@@ -110,7 +111,9 @@ def best_at(
     """The greatest allowed output at each point, and which it is."""
     best, which = np.empty(len(points)), np.empty(len(points), np.uint32)
     shares = _shares(len(points), design.active)
-    in_parallel(lambda share: _best(design, weights, points, allowed, best, which, *share), shares)
+    few = is_narrow(design.values, len(weights))
+    find = partial(narrow_best, design.values) if few else partial(_best, design)
+    in_parallel(lambda share: find(weights, points, allowed, best, which, *share), shares)
     return best, which
 
 
@@ -119,7 +122,10 @@ def moments(design: Design, outputs: int, cells: Cells, amounts: Floats) -> Matr
 
     def add_up(share: tuple[int, int]) -> Matrix:
         sums = np.zeros((outputs, len(design.kept)))
-        _moments(design, cells, amounts, sums, *share)
+        if is_narrow(design.values, outputs):
+            narrow_moments(design.values, *cells, amounts, sums, *share)
+        else:
+            _moments(design, cells, amounts, sums, *share)
         return sums
 
     # A fixed split, so that the order of the sum does not depend on the machine.

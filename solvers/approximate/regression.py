@@ -9,7 +9,6 @@ import numpy as np
 from solvers.approximate.cautious import Caution, CautiousRegression
 from solvers.approximate.design import (
     Cells,
-    FlagMatrix,
     best_allowed,
     best_at,
     design_of,
@@ -18,7 +17,7 @@ from solvers.approximate.design import (
 )
 from solvers.approximate.least_squares import LeastSquares
 from solvers.approximate.minimax import Minimax
-from solvers.arrays import Floats, Indices, Matrix
+from solvers.arrays import FlagMatrix, Floats, Indices, Matrix
 from solvers.budget import Budget
 from solvers.functions.fitted import Fitted, Function
 from solvers.functions.linear import Linear

@@ -88,4 +88,4 @@ def _most(dataset: Dataset, sign: float) -> float:
 
 
 def _best_reward(dataset: Dataset, sign: float, ending: bool) -> float:
-    return float(np.max(sign * dataset.reward * (dataset.terminated == ending), initial=0))
+    return max(sign * extreme for extreme in dataset.reward_ranges[ending]) + 0.0

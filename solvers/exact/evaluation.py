@@ -12,11 +12,15 @@ from solvers.exact.graph import chosen_pairs, incoming_of, reaching, terminal_st
 from solvers.exact.greedy import TIE, greedy_policy
 from solvers.exact.linear import ChainSolver
 from solvers.exact.operators import backup
+from solvers.exact.search import Search
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.exact.sweeps import Sweeps, sweep_to
 from solvers.exact.target import Verdict, target_of
 from solvers.exact.undiscounted.policies import resting_states, restless_states
 from solvers.model import Dynamics, Model
+
+# A large chain with long rows is costly to eliminate, and may well mix fast enough for sweeps.
+LONG_ROWS, MANY_STATES = 6, 5000
 
 
 def policy_evaluation(
@@ -87,4 +91,7 @@ def policy_values(model: Model, gamma: float, policy: Choices | Floats, budget: 
 def chain_values(
     chain: Dynamics, gamma: float, budget: Budget, start: Floats | None = None
 ) -> Floats:
+    if gamma < 1 and len(chain.next_state) >= LONG_ROWS * max(len(chain.reward), MANY_STATES):
+        certifier = Certifier(gamma, int(np.diff(chain.row_start).max()), 0.0)
+        return Search(chain, certifier, 0.0, budget).run(start).values
     return ChainSolver(chain, gamma, budget).solve(state_rewards(chain), start)

@@ -76,7 +76,7 @@ class Linear:
         """The value of each state with the action beside it, which must be available there."""
         values = np.empty(len(states))
         for block in self._blocks(len(states)):
-            values[block] = self.features(states[block], actions[block]) @ weights
+            values[block] = self._products(weights, states[block], actions[block], np.positive)
         return values
 
     def predict_all(self, weights: Floats, states: States) -> Matrix:
@@ -90,8 +90,19 @@ class Linear:
         """Whether each value rests on any weight that data has reached."""
         weight = np.empty(len(states))
         for block in self._blocks(len(states)):
-            weight[block] = abs(self.features(states[block], actions[block])) @ taught
+            weight[block] = self._products(taught, states[block], actions[block], np.abs)
         return weight > 0
+
+    def _products(
+        self, weights: Floats | Flags, states: States, actions: Indices, of: np.ufunc
+    ) -> Floats:
+        """`of` is applied to the features first."""
+        if self.by_pair or self.basis.kind in (ONE_HOT, TILES):
+            features = self.features(states, actions)
+            of(features.data, out=features.data)
+            return np.asarray(features @ weights)
+        columns = weights.reshape(-1, self.outputs).T.take(actions, axis=0)
+        return np.asarray(np.einsum("ij,ij->i", of(self.design(states)), columns))
 
     def _blocks(self, count: int) -> list[slice]:
         length = max(1, _BLOCK // self.active)
