@@ -22,7 +22,7 @@ sys.path.append(str(ROOT / "client"))
 from mdp_client import Client
 
 TOLERANCE = 1e-6
-REPEATS = 3
+REPEATS = 5
 # The families of about ten million transitions, with QuantEcon's fastest method on each.
 PEER_METHODS = {
     "random": {"method": "mpi", "k": 5},
@@ -99,7 +99,12 @@ def measure_frame(client, case, scale):
         indexed, states = numbered(frame)
         return pd.Series(convert(indexed, gamma).solve(**options).v, states)
 
-    ours, result = fastest(lambda: client.solve(frame, gamma=gamma, tolerance=TOLERANCE))
+    asked = {
+        "gamma": gamma,
+        "tolerance": TOLERANCE,
+        "include": ["V", "policy"],
+    }  # as the peer gives
+    ours, result = fastest(lambda: client.solve(frame, **asked))
     usual, _ = fastest(lambda: peer(by_groupby))
     tuned, values = fastest(lambda: peer(by_arithmetic))
     difference = result.V - values.loc[result.states].to_numpy()

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import Flags, Indices
+from solvers.arrays import Indices
 from solvers.compiled import kernel
+from solvers.marking import occurring
 from solvers.model import Dynamics
 
 # Leaving out fewer states than this share saves less than the copy costs.
@@ -27,18 +28,11 @@ def entered_part(chain: Dynamics) -> Entered | None:
     size = len(chain.pair_start) - 1
     if size < FEWEST_STATES:
         return None
-    entered = np.zeros(size, np.bool_)
-    _mark(chain.next_state, entered)
+    entered = occurring(chain.next_state, size)
     if np.count_nonzero(entered) > (1 - WORTH_LEAVING_OUT) * size:
         return None
     states = np.flatnonzero(entered).astype(np.uint32)
     return Entered(states, _among(chain, states))
-
-
-@kernel()
-def _mark(targets: Indices, entered: Flags) -> None:
-    for target in targets:
-        entered[target] = True
 
 
 @kernel(allocates=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from solvers.arrays import Flags, Floats, Integers
 from solvers.errors import InvalidModel
+from solvers.marking import occurring
 from solvers.model import Layout, Model
 from solvers.tables.changes import Start, known_states, start_distribution, with_grid
 from solvers.tables.faults import Faults, quoted, suggestion
@@ -112,8 +113,7 @@ def _check_dead_ends(
     suspect = rowless & ~terminal
     if not suspect.any():
         return
-    entered = np.zeros(len(suspect) + 1, np.bool_)
-    entered[packed.dynamics.next_state] = True
+    entered = occurring(packed.dynamics.next_state, len(suspect) + 1)
     dead_ends = (suspect & entered[:-1]).nonzero()[0]
 
     def fault(state: int) -> str:
@@ -143,8 +143,7 @@ def _check_twins(table: Table, layout: Layout, start: Start | None, faults: Faul
     """`Worn` for `worn` in the state column would take an action away from `worn` unnoticed."""
     if table.row_number is None or table.states.values.dtype != object:
         return
-    entered = np.zeros(len(table.states), np.bool_)
-    entered[table.next_state] = True
+    entered = occurring(table.next_state, len(table.states))
     starts = start if isinstance(start, Mapping) else () if start is None else [start]
     entered[[code for code in map(table.states.code, starts) if code is not None]] = True
     if entered.all():

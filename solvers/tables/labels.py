@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.arrays import Indices
+from solvers.arrays import Flags, Indices
+from solvers.marking import occurring
+from solvers.parallel import in_parallel
 
 Label = int | str
 
@@ -122,16 +124,15 @@ def _encode_integers(columns: list[NDArray[Any]]) -> tuple[Labels, list[Indices]
         wide = [column.astype(np.int64, copy=False) for column in columns]
         values = _distinct(np.concatenate([_distinct(column) for column in wide]))
         return Labels(values), [values.searchsorted(column).astype(np.uint32) for column in wide]
-    # Differences are right modulo 2**32, which is all that a range this narrow needs.
-    offsets = [np.require(column, np.uint32, ["C", "A", "W"]) for column in columns]
-    if low:
-        offsets = [column - np.uint32(low % 2**32) for column in offsets]
-    present = np.zeros(high - low + 1, np.bool_)
-    for column in offsets:
-        for start in range(0, rows, _SLICE):
-            if len(present) <= 8 * _SLICE and present.all():
-                break
-            present[column[start : start + _SLICE].astype(np.intp)] = True
+
+    def offset(column: NDArray[Any]) -> tuple[Indices, Flags]:
+        # Differences are right modulo 2**32, which is all that a range this narrow needs.
+        codes = np.require(column, np.uint32, ["C", "A", "W"])
+        codes = codes - np.uint32(low % 2**32) if low else codes
+        return codes, occurring(codes, high - low + 1)
+
+    found = in_parallel(offset, columns) if rows > _SLICE else [*map(offset, columns)]
+    offsets, present = [codes for codes, _ in found], np.any([flags for _, flags in found], axis=0)
     values = present.nonzero()[0]
     if len(values) < len(present):
         code = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
