@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from schemas import criteria as schemas
+from schemas.base import Label
 from service.algorithms.base import Algorithm, Solver
 from service.algorithms.translate import options_of, required_gamma, result_of, signed, values_array
 from service.results import ActionSets, ByPair, ByState, ChosenActions, Result
 from solvers.arrays import Flags, Floats
 from solvers.budget import Budget
 from solvers.criteria.average_reward import average_reward
-from solvers.criteria.constrained import ConstrainedProgram, OutOfReach
+from solvers.criteria.constrained import ConstrainedProgram, OutOfReach, Trapped
 from solvers.criteria.finite_horizon import Stage, finite_horizon
 from solvers.criteria.flows import Occupancy
 from solvers.criteria.linear_program import linear_program
@@ -102,6 +103,8 @@ def _linear_program(
             found = ConstrainedProgram(model, gamma, costs, bounds, options, budget).solve()
         except OutOfReach as miss:
             raise _infeasible(given, sense * miss.totals, miss.conflicting) from None
+        except Trapped as trap:
+            raise _endless(given, model.layout.states[trap.state], trap.spent) from None
         priced = zip(
             given, (sense * found.totals + 0.0).tolist(), found.prices.tolist(), strict=True
         )
@@ -137,6 +140,15 @@ def _infeasible(given: list[schemas.Constraint], totals: Floats, conflicting: Fl
     return Infeasible(
         f"The constraints are infeasible: no policy has {wanted}. "
         f"The nearest has {nearest}. Loosen a bound."
+    )
+
+
+def _endless(given: list[schemas.Constraint], state: Label, spent: Flags) -> Infeasible:
+    columns = " or ".join(dict.fromkeys(given[k].column for k in np.flatnonzero(spent)))
+    return Infeasible(
+        f"The constraints are infeasible at gamma 1: from state {state!r}, every policy may stay "
+        f"forever on a loop that adds to {columns}. Give the loop a way to end, or lower gamma.",
+        state=state,
     )
 
 

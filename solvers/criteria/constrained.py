@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import Floats, Matrix
+from solvers.arrays import NO_PAIR, Flags, Floats, Matrix
 from solvers.budget import Budget
 from solvers.criteria.flows import Occupancy, best_flow, minimise, occupancy_of, scales_of
+from solvers.criteria.traps import entering, traps_of, with_only
 from solvers.errors import InfiniteValue, MdpError, NotConverged, UndefinedValue
 from solvers.exact.certificate import MARGIN, beyond_float64, tolerance_for
 from solvers.exact.graph import chosen_pairs
@@ -33,6 +34,13 @@ class OutOfReach(Exception):
 
     def __init__(self, totals: Floats, prices: Floats) -> None:
         self.totals, self.conflicting = totals, prices > 0
+
+
+class Trapped(Exception):
+    """From `state`, which can be the start, no policy keeps the `spent` totals all finite."""
+
+    def __init__(self, state: int, spent: Flags) -> None:
+        self.state, self.spent = state, spent
 
 
 @dataclass(frozen=True)
@@ -69,13 +77,44 @@ class ConstrainedProgram:
     budget: Budget
 
     def solve(self) -> Constrained:
+        model, spent = self.model, self._only_spent
+        if self.gamma < 1 or not self.costs[spent].any():
+            return self._decompose()
+        traps = traps_of(model, self.costs[spent].sum(axis=0) > 0, self.budget)
+        if not traps.any():
+            return self._decompose()
+        inside = traps[model.layout.pair_state]
+        for state in np.flatnonzero(traps & (model.start_or_uniform > 0))[:1]:
+            raise Trapped(int(state), spent & self.costs[:, inside].any(axis=1))
+        # No policy within the bounds risks a trap, so what is spent there never counts.
+        kept = inside | ~entering(model.dynamics, traps)
+        safe = replace(self, model=with_only(model, kept), costs=(self.costs * ~inside)[:, kept])
+        return _widened(safe._decompose(), kept)
+
+    @property
+    def _only_spent(self) -> Flags:
+        """By constraint: no step takes anything off its total."""
+        return np.asarray((self.costs >= 0).all(axis=1))
+
+    def _charged(self, prices: Floats) -> Floats:
+        """At gamma 1, waiting forever for no reward must not look free if it uses up a budget.
+
+        Any prices give a valid ceiling, and these raise it by a tenth of the tolerance at most.
+        """
+        if self.gamma < 1:
+            return prices
+        idling = self._only_spent & self.costs[:, self.model.dynamics.reward == 0].any(axis=1)
+        sizes = len(prices) * (np.abs(self.bounds) + scales_of(self.costs))
+        return np.maximum(prices, idling * self._fine_tolerance / sizes)
+
+    def _decompose(self) -> Constrained:
         known, mixture = self._opening()
         priced, rounds = None, 0
         while True:
             rounds += 1
             weight = 1.0 if mixture.feasible else TRACE_OF_REWARD * (self.gamma == 1)
             try:
-                priced = self._best_at(weight, mixture.prices, priced)
+                priced = self._best_at(weight, self._charged(mixture.prices), priced)
             except (InfiniteValue, UndefinedValue):
                 # A loop that only a constraint limits breaks even at the right prices.
                 if rounds == 1 and known:
@@ -160,7 +199,7 @@ class ConstrainedProgram:
         tolerance = tolerance_for(self.options.tolerance, model, largest, 3 * rounding)
         ceiling = mixture.plan.reward
         if priced is not None:
-            ceiling = self._at_start(priced) + float(mixture.prices @ self.bounds)
+            ceiling = self._at_start(priced) + float(self._charged(mixture.prices) @ self.bounds)
         loss = MARGIN * (max(0.0, ceiling - value) + rounding)
         if not self._within_bounds(plan, 100) or mixture.plan.reward - value > tolerance + rounding:
             raise _unproven("the best plan must remember how long it has stayed in a loop")
@@ -178,10 +217,13 @@ class ConstrainedProgram:
         return Constrained(solution, chance, occupancy, plan.totals, mixture.prices)
 
     @property
+    def _fine_tolerance(self) -> float:
+        return tolerance_for(self.options.tolerance, self.model, 0.0, 0.0) / 10
+
+    @property
     def _finely(self) -> Options:
         """With a limit, a tolerance past float64 gives the best bound there is, and no error."""
-        tolerance = tolerance_for(self.options.tolerance, self.model, 0.0, 0.0)
-        return Options(tolerance=tolerance / 10, max_iterations=10_000)
+        return Options(tolerance=self._fine_tolerance, max_iterations=10_000)
 
     def _occupancy(self, chance: Floats) -> Occupancy:
         occupancy = occupancy_of(self.model, self.gamma, chance, self.budget)
@@ -214,6 +256,16 @@ class ConstrainedProgram:
 def _blend(known: list[Candidate], weights: Floats) -> Candidate:
     used = [(weight, each) for weight, each in zip(weights, known, strict=True) if weight > 0]
     return Candidate._make(sum(weight * each[part] for weight, each in used) for part in range(3))
+
+
+def _widened(found: Constrained, kept: Flags) -> Constrained:
+    """From the `kept` pairs back to all. The others are never taken."""
+    chance, flow, forever = np.zeros(len(kept)), np.zeros(len(kept)), np.zeros_like(kept)
+    chance[kept], (flow[kept], forever[kept]) = found.chance, found.occupancy
+    policy = found.solution.policy
+    policy = np.where(policy == NO_PAIR, NO_PAIR, np.flatnonzero(kept)[policy]).astype(np.int32)
+    solution = replace(found.solution, policy=policy)
+    return replace(found, solution=solution, chance=chance, occupancy=Occupancy(flow, forever))
 
 
 def _error_of(solution: Solution) -> float:

@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 
 from solvers.budget import Budget
 from solvers.criteria import flows
-from solvers.criteria.constrained import ConstrainedProgram, OutOfReach
+from solvers.criteria.constrained import ConstrainedProgram, OutOfReach, Trapped
 from solvers.exact.solution import Options
 from solvers.problems.columns import broadcast_table
 from solvers.tables.build import build_model
@@ -136,3 +136,72 @@ def test_an_infeasible_bound_says_how_near_one_can_come(api):
     assert (answer.status_code, answer.json()["type"]) == (422, "infeasible")
     assert "ink >= 3" in answer.json()["detail"]
     assert "ink 2" in answer.json()["detail"]
+
+
+def errand(*rows):
+    names = ("state", "action", "next_state", "probability", "cost", "hours")
+    transitions = [dict(zip(names, row, strict=True)) for row in rows]
+    return {"gamma": 1, "start": "home", "terminal_states": ["shop"], "transitions": transitions}
+
+
+BUS_OR_TAXI = (("home", "bus", "shop", 1, 2, 3), ("home", "taxi", "shop", 1, 10, 1))
+
+
+@pytest.mark.parametrize(("hours", "cost", "price"), [(2, 6, 4), (5, 2, 0), (1e9, 2, 0)])
+@pytest.mark.parametrize(
+    "temptation",
+    [
+        [("home", "wait", "home", 1, 0, 1)],
+        [("home", "stroll", "park", 1, 0, 1), ("park", "stroll", "home", 1, 0, 0)],
+        [
+            ("home", "hitch", "shop", 0.99, 0, 1),
+            ("home", "hitch", "lost", 0.01, 0, 1),
+            ("lost", "wait", "lost", 1, 0, 1),
+        ],
+    ],
+)
+def test_a_deadline_rules_out_loops_that_cost_only_time(api, temptation, hours, cost, price):
+    constraints = [{"column": "hours", "bound": hours}]
+    request = {"mdp": errand(*temptation, *BUS_OR_TAXI), "constraints": constraints}
+    answer = api.post(PATH, json=request).json()
+    assert answer["converged"]
+    assert answer["start_value"] == pytest.approx(cost)
+    assert answer["constraints"][0]["value"] <= hours + 1e-9
+    assert answer["constraints"][0]["price"] == pytest.approx(price, abs=1e-12)
+    rides = answer["occupancy"]["home"]
+    assert (rides["bus"], rides["taxi"]) == pytest.approx(((10 - cost) / 8, (cost - 2) / 8))
+
+
+def test_a_total_that_no_policy_keeps_finite_is_infeasible(api):
+    mdp = errand(*BUS_OR_TAXI, ("lost", "wait", "lost", 1, 0, 1)) | {"start": "lost"}
+    constraints = [{"column": "hours", "bound": 9}]
+    refusal = api.post(PATH, json={"mdp": mdp, "constraints": constraints}).json()
+    assert (refusal["type"], refusal["state"]) == ("infeasible", "lost")
+    assert "hours" in refusal["detail"]
+
+
+@pytest.mark.usefixtures("either_route")
+def test_with_idle_loops_and_a_trap_optima_match_the_program_over_flows():
+    solved, trap, end = 0, STATES - 1, STATES
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        moves = np.eye(STATES + 1)[rng.integers(0, STATES + 1, (2, STATES, ACTIONS))].mean(axis=0)
+        reward = -rng.integers(0, 4, (STATES, ACTIONS))
+        moves[:, 0], reward[:, 0] = np.eye(STATES, STATES + 1), 0
+        moves[trap], reward[trap], moves[0, 1] = moves[trap, 0], 0, np.eye(STATES + 1)[end]
+        axes = np.ogrid[:STATES, :ACTIONS, : STATES + 1]
+        table = broadcast_table(*axes, moves, reward[..., None])
+        model = build_model(table, 1.0, terminal_states=[end], start=1)
+        costs, bounds = 0.1 + rng.random((2, STATES * ACTIONS)), rng.uniform(1, 4, 2)
+        balance = np.kron(np.eye(STATES), np.ones(ACTIONS)) - moves.reshape(-1, end + 1).T[:end]
+        truth = linprog(-reward.ravel(), costs, bounds, balance, np.eye(STATES)[1])
+        program = ConstrainedProgram(model, 1.0, costs, bounds, Options(), Budget(60))
+        if not truth.success:
+            with pytest.raises((OutOfReach, Trapped)):
+                program.solve()
+            continue
+        solved, found = solved + 1, program.solve()
+        assert found.solution.values[1] == pytest.approx(-truth.fun, abs=1e-6), seed
+        assert balance @ found.occupancy.flow == pytest.approx(np.eye(STATES)[1], abs=1e-8), seed
+        assert (costs @ found.occupancy.flow <= bounds + 1e-7).all(), seed
+    assert 10 < solved < 40
