@@ -1,5 +1,6 @@
 """Every error as problem+json (RFC 9457)."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
@@ -9,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from service.field_faults import Path, field_faults
 from solvers.errors import InvalidRequest, MdpError, TooLarge
 
 PROBLEM_JSON = "application/problem+json"
@@ -105,14 +107,17 @@ def problem_response(error: MdpError) -> Response:
     return _response(body, _HEADERS.get(body["status"]))
 
 
-def invalid_request(error: ValidationError | RequestValidationError, *within: str) -> MdpError:
-    """Say which fields pydantic refused, and why."""
+def invalid_request(
+    error: ValidationError | RequestValidationError,
+    *within: str,
+    advise: Callable[[Path], str] = lambda _: "",
+) -> MdpError:
+    """Say which fields pydantic refused, and why. `advise` adds a sentence on an unknown one."""
     faults = [
-        f"{'.'.join(map(str, (*within, *fault['loc']))) or 'request'}: "
-        + ("unknown field" if fault["type"] == "extra_forbidden" else fault["msg"])
-        for fault in error.errors()[:FAULTS_SHOWN]
+        f"{'.'.join(map(str, (*within, *path)))[:200] or 'request'}: {reason}"
+        for path, reason in field_faults(error.errors(), advise)[:FAULTS_SHOWN]
     ]
-    return InvalidRequest("; ".join(faults).replace("Value error, ", ""))
+    return InvalidRequest("; ".join(faults))
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:

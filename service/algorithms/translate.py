@@ -15,6 +15,7 @@ from solvers.exact.greedy import near_best, tied_pairs
 from solvers.exact.operators import q_values
 from solvers.exact.solution import Options, Solution, Trace
 from solvers.model import Layout, Model
+from solvers.tables.changes import unknown_state
 from solvers.tables.table import ROW_SUM_TOLERANCE
 
 TABLES = frozenset({"V", "Q", "policy", "optimal_actions", "trace", "stages"})
@@ -168,7 +169,7 @@ def _trace_steps(model: Model, trace: Trace) -> list[dict[str, Any]]:
 def _state(layout: Layout, label: Label, field: str) -> int:
     code = layout.states.code(label)
     if code is None:
-        raise InvalidRequest(f"{field} names the state {label!r}, which is in no row.")
+        raise InvalidRequest(unknown_state(label, layout.states, field))
     return code
 
 

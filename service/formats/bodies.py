@@ -124,4 +124,6 @@ def _read_form(bulk: Mapping[str, Node], wishes: Wishes, reading: Reading) -> So
     if bulk.keys() == {"P", "R"}:
         chances, rewards = (entries_of_json(name, bulk[name], reading) for name in "PR")
         return read_dense(chances, rewards, wishes)
+    if bulk.keys() < {"P", "R"}:
+        raise InvalidModel("Dense arrays come as P with R. Add the one that is missing.")
     raise InvalidModel(f"mdp has {' and '.join(bulk)}. Give exactly one of: {FORMS}.")

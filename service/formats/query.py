@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -15,13 +15,18 @@ _DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")
 # These hold the user's own names, which stay as typed even where they look like JSON.
 _NAMES = {"terminal_states", "start", "keep_columns", "id", "example", "layout"}
 
+Quantifier = Callable[[Iterable[bool]], bool]
+
 
 def query_fields(query: Iterable[tuple[str, str]], schema: type[BaseModel]) -> dict[str, Any]:
     """A list repeats its key, and a nested option is JSON. The schema is yet to check them."""
     texts: dict[str, list[str]] = {}
     for name, text in query:
         texts.setdefault(name, []).append(text)
-    lists = _list_fields(schema)
+    # A field that may be a list or not, such as `final_values`, is one where its key repeats.
+    lists = _list_fields(schema, all) | {
+        name for name in _list_fields(schema, any) if len(texts.get(name, ())) > 1
+    }
     return {
         name: _as_list(name, given) if name in lists else _as_one(name, given)
         for name, given in texts.items()
@@ -53,15 +58,20 @@ def _json_or_text(text: str) -> Any:
 
 
 @functools.cache
-def _list_fields(schema: type[BaseModel]) -> frozenset[str]:
-    fields = schema.model_fields.items()
-    return frozenset(field.alias or name for name, field in fields if _is_list(field.annotation))
+def _list_fields(schema: type[BaseModel], of_forms: Quantifier) -> frozenset[str]:
+    """The fields of which `all` forms, or `any`, are lists."""
+    return frozenset(
+        field.alias or name
+        for name, field in schema.model_fields.items()
+        if _is_list(field.annotation, of_forms)
+    )
 
 
-def _is_list(hint: Any) -> bool:
+def _is_list(hint: Any, of_forms: Quantifier) -> bool:
     origin = get_origin(hint)
     if origin is Annotated:
-        return _is_list(get_args(hint)[0])
+        return _is_list(get_args(hint)[0], of_forms)
     if origin in (Union, UnionType):
-        return all(_is_list(member) for member in get_args(hint) if member is not type(None))
+        forms = (form for form in get_args(hint) if form is not type(None))
+        return of_forms(_is_list(form, of_forms) for form in forms)
     return origin in (list, tuple, set, frozenset, Sequence)

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from fastapi import Request as Http
 from pydantic import BaseModel, ValidationError
 
 from schemas.base import Request
+from schemas.mdp import Mdp
 from service.algorithms.base import Problem
 from service.context import owner, services
 from service.errors import invalid_request
+from service.field_faults import Path
 from service.formats.bodies import Body, read_body
 from service.formats.reading import Reading
 from service.settings import Settings
 from service.uploads import Upload
 from solvers.errors import InvalidRequest, TooLarge
+from solvers.tables.faults import suggestion
 
 R = TypeVar("R", bound=Request)
 S = TypeVar("S", bound=BaseModel)
@@ -87,4 +91,21 @@ def validated(body: Body, schema: type[S]) -> S:
     try:
         return schema.model_validate(fields)
     except ValidationError as error:
-        raise invalid_request(error) from None
+        raise invalid_request(error, advise=partial(_advice, schema)) from None
+
+
+def _advice(schema: type[BaseModel], path: Path) -> str:
+    """Where an unknown field belongs, or what was probably meant."""
+    options = [field.alias or name for name, field in schema.model_fields.items()]
+    match path:
+        case (name,) if name in Mdp.model_fields and "mdp" in options:
+            return ". It belongs inside mdp."
+        case ("mdp", name) if name in options:
+            return ". It belongs beside mdp, not inside it."
+        case (name,):
+            # A query holds the model's fields beside the options.
+            near = suggestion(name, [*options, *Mdp.model_fields])
+            return "." + (near or f" This request takes {', '.join(options)}.")
+        case ("mdp", name):
+            return "." + (suggestion(name, Mdp.model_fields) or " /docs lists the fields of mdp.")
+    return ""

@@ -32,7 +32,7 @@ export function complain(refusal, fields) {
   for (const fault of refusal.message.split(/; (?=[\w.-]+\S*: )/)) {
     const found = fieldFault(fault, fields) ?? sentenceFault(fault, fields);
     if (!found) unplaced.push(fault);
-    // A field that takes several forms gets a fault for each. The first is for its plainest.
+    // A field with parts can have a fault in each, and has room for one.
     else if (!placed.includes(found.field)) {
       found.field.complain(found.reason);
       placed.push(found.field);

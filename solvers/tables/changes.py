@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def with_grid(model: Model, grid: tuple[int, int]) -> Model:
 
 
 def start_distribution(states: Labels, size: int, start: Start, faults: Faults) -> Floats:
-    chances = start if isinstance(start, Mapping) else {str(start): 1.0}
+    chances: Mapping[Any, float] = start if isinstance(start, Mapping) else {start: 1.0}
     total = sum(chances.values())
     distribution = np.zeros(size)
     codes = known_states(states, chances, "start", faults)
@@ -60,12 +61,12 @@ def known_states(states: Labels, labels: Iterable[Label], field: str, faults: Fa
     """The codes of those that are states. Each other label is a fault."""
     codes = {label: states.code(label) for label in labels}
     unknown = [label for label, code in codes.items() if code is None]
-    messages = (
-        f"{field} names the state {quoted(label)}, which is in no row.{_advice(label, states)}"
-        for label in unknown
-    )
-    faults.extend(messages, len(unknown))
+    faults.extend((unknown_state(label, states, field) for label in unknown), len(unknown))
     return [code for code in codes.values() if code is not None]
+
+
+def unknown_state(label: Label, states: Labels, field: str) -> str:
+    return f"{field} names the state {quoted(label)}, which is in no row.{_advice(label, states)}"
 
 
 def _advice(label: Label, states: Labels) -> str:

@@ -109,6 +109,45 @@ def test_refused_queries(api, query, mention):
     assert_refused(post_file(api, as_csv(MACHINE), **query), mention)
 
 
+def test_values_in_state_order_repeat_their_key(api):
+    query = {"path": "/solve/finite-horizon", "horizon": 1, "final_values": [100, 0]}
+    answer = solved(post_file(api, as_csv(MACHINE), **query))
+    assert answer["V"] == pytest.approx({"new": 10 + 0.9 * 70, "worn": -5 + 0.9 * 100})
+
+
+@pytest.mark.parametrize(
+    ("options", "mdp", "detail"),
+    [
+        ({"policy": "random"}, {}, "policy: Input should be 'uniform' or an object"),
+        (
+            {"policy": {"worn": {"run": 1.5}}},
+            {},
+            "policy.worn.run: Input should be less than or equal to 1",
+        ),
+        ({"initial_values": {"new": None}}, {}, "initial_values.new: Input should be a number"),
+        (
+            {"tolerance": 0},
+            {"terminal_states": [1.5]},
+            "mdp.terminal_states.0: Input should be a whole number or text; "
+            "tolerance: Input should be greater than 0",
+        ),
+        ({"gamma": 0.5}, {}, "gamma: unknown field. It belongs inside mdp."),
+        ({}, {"sweep": 1}, "mdp.sweep: unknown field. It belongs beside mdp, not inside it."),
+        ({"tolerence": 1}, {}, "tolerence: unknown field. Did you mean 'tolerance'?"),
+        ({}, {"str": "new"}, "mdp.str: unknown field. Did you mean 'start'?"),
+        (
+            {"policy": {"wron": "run"}},
+            {},
+            "policy names the state 'wron', which is in no row. Did you mean 'worn'?",
+        ),
+    ],
+)
+def test_a_bad_field_gets_one_reason_in_plain_words(api, options, mdp, detail):
+    body = {"mdp": {"gamma": 0.9, "transitions": as_rows(MACHINE)} | mdp, "policy": "uniform"}
+    answer = api.post("/solve/policy-evaluation", json=body | options)
+    assert (answer.status_code, answer.json()["detail"]) == (422, detail)
+
+
 def test_a_query_cannot_contradict_json(api):
     body = json.dumps({"mdp": {"gamma": 0.5, "transitions": as_rows(MACHINE)}})
     assert_refused(post_file(api, body, media.JSON, gamma=0.9), "gamma", "both")
@@ -164,6 +203,15 @@ def test_npz_matches_json(api):
     q = zip(arrays["q_state"], arrays["q_action"], arrays["Q"], strict=True)
     assert [expected["Q"][state][action] == value for state, action, value in q] == [True] * 4
     assert (arrays["converged"], arrays["error_bound"]) == (True, expected["error_bound"])
+
+
+@pytest.mark.parametrize("actions", [("", "a"), (-1, -(2**63))])
+def test_in_npz_no_action_is_never_an_action(api, actions):
+    rows = [(0, actions[0], 1, 1, 1), (1, actions[1], 2, 1, 1)]
+    answer = post_json(api, media.NPZ, transitions=as_rows(rows), terminal_states=[2])
+    arrays = np.load(io.BytesIO(answer.content))
+    assert arrays["policy"].tolist() == [*actions, arrays["no_action"].item()]
+    assert arrays["no_action"].item() not in actions
 
 
 def test_a_large_tree_is_written_as_plain_python_would():

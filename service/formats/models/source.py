@@ -58,7 +58,8 @@ def table_of_columns(columns: Mapping[str, Any], payoff: str, wishes: Wishes) ->
     """`columns` has the standard names, and the further ones as the request spelled them."""
     for name in wishes.further_columns:
         if name not in columns or getattr(columns[name], "dtype", None) != np.float64:
-            raise no_such_column(name, [name for name in columns if name not in REQUIRED])
+            structural = (*REQUIRED, "terminated")
+            raise no_such_column(name, [name for name in columns if name not in structural])
     table = Table.from_columns(
         columns["state"],
         columns["action"],

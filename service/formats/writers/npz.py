@@ -2,7 +2,8 @@
 
 import io
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, count
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -83,13 +84,19 @@ class _Flattener:
         else:
             pairs = node.array[: len(layout.states)]
             actions = label_array(layout.actions)
-            none = "" if actions.dtype.kind == "U" else -1
-            if none == -1 and layout.actions.code(-1) is not None:
-                none = np.iinfo(np.int64).min
-            chosen = np.full(len(pairs), none, actions.dtype)
+            none = _no_action(actions)
+            chosen = np.full(len(pairs), none, np.result_type(actions, np.array(none)))
             chosen[pairs >= 0] = actions[layout.action[pairs[pairs >= 0]]]
             yield path, chosen
             yield "no_action", np.array(none)
+
+
+def _no_action(actions: NDArray[Any]) -> int | str:
+    """A value of the actions' type that is none of them."""
+    spare: Iterable[int | str] = chain([-1], count(np.iinfo(np.int64).min))
+    if actions.dtype.kind == "U":
+        spare = chain([""], (f"none-{number}" for number in count()))
+    return next(label for label in spare if not (actions == label).any())
 
 
 def _plain(node: Any) -> NDArray[Any] | None:
