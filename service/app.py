@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from threading import Thread
 
 from fastapi import FastAPI
-from fastapi.middleware.cors import CORSMiddleware
 
 from service.admission import Lane
 from service.context import Services
@@ -16,7 +15,7 @@ from service.errors import answer_errors_as_problems
 from service.formats.openapi import ERROR_RESPONSES, describe_request_bodies
 from service.jobs.engine import Jobs
 from service.models import Models
-from service.operations.access import Access
+from service.operations.access import Access, Cors
 from service.operations.keys import owners_by_key
 from service.operations.observer import Observer
 from service.plots import warm_plots
@@ -102,7 +101,7 @@ def _surround(app: FastAPI, settings: Settings) -> None:
     app.add_middleware(Access, owners=owners_by_key(settings), origins=settings.cors_origins)
     if settings.cors_origins:
         app.add_middleware(
-            CORSMiddleware,
+            Cors,
             allow_origins=settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],

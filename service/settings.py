@@ -10,6 +10,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -111,6 +112,14 @@ class Settings(BaseSettings):
     @property
     def storage(self) -> str:
         return self.storage_url or str(self.data_dir.absolute() / "storage")
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, sites: tuple[str, ...]) -> tuple[str, ...]:
+        origins = tuple(site.lower().rstrip("/") for site in sites)
+        if not all(re.fullmatch(r"\*|null|[a-z][a-z0-9+.-]*://[^/*]+", each) for each in origins):
+            raise ValueError("a site is a scheme and a host with no path, as https://example.org")
+        return origins
 
     @model_validator(mode="after")
     def _check_owners(self) -> Self:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Mapping
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.errors import Forbidden, Unauthorized, problem_response
@@ -13,6 +15,7 @@ from service.operations.keys import is_loopback
 OPEN_PATHS = re.compile(r"/(healthz|readyz|openapi\.json|docs(/.*)?|static/.*)?")
 
 _PORT = re.compile(r":\d+$")
+_FOREIGN_SITE = "Another site's page may not call this service. List it in MDP_CORS_ORIGINS."
 
 
 class Access:
@@ -53,9 +56,16 @@ class Access:
             )
         origin = headers.get("origin")
         if origin is not None and not {origin, "*"} & {f"http://{host}", *self._origins}:
-            raise Forbidden(
-                "Another site's page may not call this service. List it in MDP_CORS_ORIGINS."
-            )
+            raise Forbidden(_FOREIGN_SITE)
+
+
+class Cors(CORSMiddleware):
+    """Refuses as every other error does, where Starlette would answer in plain text."""
+
+    def preflight_response(self, request_headers: Headers) -> Response:
+        if not self.is_allowed_origin(request_headers["origin"]):
+            return problem_response(Forbidden(_FOREIGN_SITE))
+        return super().preflight_response(request_headers)
 
 
 def _digest(key: bytes) -> bytes:

@@ -27,7 +27,7 @@ def keyed_server(tmp_path_factory):
         tmp_path_factory.mktemp("keyed"),
         api_keys=f"{FIRST}, {SECOND},{FIRST_RENEWED}",
         api_key_owners="north,south,north",
-        cors_origins="https://tools.example",
+        cors_origins="https://tools.example, https://Pasted.example/",
     ) as started:
         yield started
 
@@ -102,12 +102,21 @@ def test_another_s_model_cannot_be_solved(keyed):
 
 
 def test_only_listed_sites_get_cors(keyed):
-    def allowed(origin):
+    def preflight(origin):
         asking = {"Origin": origin, "Access-Control-Request-Method": "POST"}
-        return keyed.options("/solve", headers=asking).headers.get("access-control-allow-origin")
+        return keyed.options("/solve", headers=asking)
 
-    assert allowed("https://tools.example") == "https://tools.example"
-    assert allowed("https://other.example") is None
+    for origin in ("https://tools.example", "https://pasted.example"):
+        assert preflight(origin).headers["access-control-allow-origin"] == origin
+    refusal = preflight("https://other.example")
+    assert "access-control-allow-origin" not in refusal.headers
+    assert (refusal.status_code, refusal.json()["type"]) == (403, "forbidden")
+
+
+@pytest.mark.parametrize("site", ["example.org", "https://example.org/app", "https://*.example"])
+def test_a_site_that_no_browser_would_send_is_refused_at_start(site):
+    with pytest.raises(ValueError, match="a scheme and a host"):
+        Settings(cors_origins=site)
 
 
 def test_logs_are_json_with_the_request_id_and_never_a_key(keyed, keyed_server):
