@@ -305,6 +305,12 @@ def test_parquet_column_types(api):
     assert answer["V"] == pytest.approx(MACHINE_VALUES, abs=1e-4)
 
 
+def test_durations_in_parquet_are_refused_by_column(api):
+    frame = pl.DataFrame(as_columns(MACHINE), strict=False)
+    body = parquet(frame.with_columns(reward=datetime.timedelta(minutes=5)))
+    assert_refused(post_file(api, body, media.PARQUET), "'reward'", "seconds")
+
+
 @pytest.mark.parametrize(
     ("arrays", "mentions"),
     [

@@ -73,6 +73,10 @@ def _cells(array: pa.Array, name: str, reading: Reading) -> pl.Series:
         return column
     if dtype.is_nested():
         raise InvalidModel(f"The column {quoted(name)} holds lists. Give one value a cell.")
+    if dtype == pl.Duration:
+        raise InvalidModel(
+            f"The column {quoted(name)} holds durations. Convert them to numbers, such as seconds."
+        )
     if dtype.is_float():
         return column.cast(pl.Float64)
     return column if dtype == pl.Boolean or dtype.is_integer() else column.cast(pl.String)
