@@ -106,7 +106,8 @@ def _state_columns(
 
 def _pairs(names: Sequence[str]) -> dict[str, str]:
     """Each column that has a twin for the following state, with that twin."""
-    present, nested = set(names), {}
+    present = set(names)
+    nested: dict[str, str] = {}
     inner = [name for name in names if outer_name(name) != name]
     state, following = state_fields(inner)
     # Within a nested state the twins are certain, whatever the features are called.
