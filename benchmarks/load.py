@@ -10,7 +10,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 import httpx
@@ -127,7 +127,7 @@ def main():
     seconds = 60 * parser.parse_args().minutes
     with tempfile.TemporaryDirectory() as folder, running_server(folder, warm_up=True) as server:
         until = time.monotonic() + seconds
-        with ThreadPoolExecutor(len(USERS)) as users:
+        with ProcessPoolExecutor(len(USERS)) as users:
             tallies = [users.submit(repeat, act, server.url, until) for act in USERS]
             watch(server, seconds)
         print("\nDone:", dict(sum((tally.result() for tally in tallies), Counter())))
