@@ -18,6 +18,7 @@ from solvers.exact.ending import optimum_by_ending
 from solvers.exact.gauss_seidel import GaussSeidel
 from solvers.exact.linear import ChainSolver
 from solvers.exact.operators import Backup, backup
+from solvers.exact.paths import is_certain, solve_along_paths
 from solvers.exact.sources import entered_part
 from solvers.model import Dynamics
 
@@ -104,13 +105,16 @@ class Accelerator:
         self, chain: Dynamics, values: Floats, backed_up: Floats, enough: float
     ) -> tuple[Floats, int]:
         """The chain's values, from a guess and its backup; and the work that they took."""
-        if (part := entered_part(chain)) is not None:
+        if not is_certain(chain) and (part := entered_part(chain)) is not None:
             kept, values = part.states, values.copy()
             values[kept], work = self._evaluate(part.chain, values[kept], backed_up[kept], enough)
             return backup(chain, self._gamma, values).values, work
         residual = backed_up - values
         # Solving for mere rounding would magnify it by the horizon, and unsettle the policy.
         residual *= np.abs(residual) > 2 * ROUNDOFF * np.abs(values)
+        if is_certain(chain):
+            solve_along_paths(chain, self._gamma, residual)
+            return values + residual, SOLVER_COST * _size(chain)
         solver = ChainSolver(chain, self._gamma, self._budget, self._level)
         correction = solver.solve(residual, residual=enough / 2)
         self._level = solver.level
@@ -134,7 +138,7 @@ class _Sweeping:
         self._history.append((self._cost, span))
         # With certain moves nothing mixes, so there is no rate to wait for.
         rate = self._gamma
-        if len(self._dynamics.next_state) > len(self._dynamics.reward):
+        if not is_certain(self._dynamics):
             if self._cost < LEAST_EVIDENCE:
                 return False
             cost, earlier = max(past for past in self._history if past[0] <= self._cost / 2)

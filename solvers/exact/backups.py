@@ -19,6 +19,7 @@ from solvers.exact.operators import (
     extremes,
     state_blocks,
 )
+from solvers.exact.paths import is_certain
 from solvers.exact.prefetch import STATES_AHEAD, prefetch_rows
 from solvers.exact.sharing import find_shared, grouped_backup, shared_backup
 from solvers.model import Dynamics
@@ -33,7 +34,7 @@ MANY, A_FEW = 8, 3
 def fastest_backup(dynamics: Dynamics, certifier: Certifier, restriction: Restriction) -> BackUp:
     gamma, pairs, rows = certifier.gamma, len(dynamics.reward), len(dynamics.next_state)
     if rows >= WORTH_PREPARING and pairs >= len(dynamics.pair_start):
-        if rows == pairs:
+        if is_certain(dynamics):
             successor = dynamics.next_state
             return lambda values: grouped_backup(dynamics, successor, gamma * values, values)
         if shared := find_shared(dynamics):

@@ -3,12 +3,14 @@ import pytest
 from scipy import sparse
 
 from benchmarks import unlike, workloads
+from benchmarks.workloads import table
 from solvers.budget import Budget
 from solvers.errors import Cancelled
 from solvers.exact import elimination, linear
 from solvers.exact.chains import restrict, state_rewards
 from solvers.exact.linear import EFFORTS, ChainSolver
 from solvers.exact.operators import backup
+from solvers.exact.paths import solve_along_paths
 from tests.models import chain_matrix, model_of
 
 FAMILIES = workloads.FAMILIES | unlike.FAMILIES
@@ -98,3 +100,13 @@ def test_it_stops_when_cancelled():
     budget.cancel()
     with pytest.raises(Cancelled):
         solver.solve(state_rewards(chain))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_certain_moves_are_summed_along_their_paths(seed):
+    rng, size, gamma = np.random.default_rng(seed), 40, [0.0, 0.9, 0.99999][seed % 3]
+    columns = table(gamma, np.arange(size), 0, rng.integers(size, size=size), 1.0, 0.0)
+    chain, b = model_of(columns, terminal_states=[3]).dynamics, rng.normal(size=size)
+    truth = np.linalg.solve(np.eye(size) - gamma * chain_matrix(chain).toarray(), b)
+    solve_along_paths(chain, gamma, b)
+    assert b == pytest.approx(truth, rel=1e-8, abs=1e-9)
