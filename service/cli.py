@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from service.app import create_app
 from service.jobs.ledger import Ledger
@@ -45,6 +46,8 @@ def main() -> None:
 
 def _serve(settings: Settings) -> None:
     app = create_app(settings)
+    # Solves share out the cores themselves. BLAS's threads, spinning beside them, only hinder.
+    threadpool_limits(1, "blas")
     server = uvicorn.Server(
         uvicorn.Config(
             app, settings.host, settings.port, access_log=False, log_config=None, ws="none"
