@@ -8,7 +8,7 @@ from schemas.base import Label, Probability, Schema
 from schemas.functions import FunctionSpec
 from schemas.solve import Policy, SolveRequest, SolveResponse, Value, Values
 
-Stop = Literal["settled", "cycle", "max-iterations", "endless-policy"]
+Stop = Literal["settled", "cycle", "wandering", "max-iterations", "endless-policy"]
 Weight = Annotated[float, Field(ge=0, le=1e100)]
 Iterations = Annotated[int, Field(ge=1, le=100_000)]
 

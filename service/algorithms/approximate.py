@@ -77,7 +77,7 @@ def _value_iteration(model: Model, request: ApproximateValueIterationRequest) ->
         rng = np.random.default_rng(request.seed)
         projection = Projection(fitting, layout, by_pair, importance, rng, grader.budget)
         return approximate_value_iteration(
-            grader, projection, by_pair, start, request.max_iterations or most
+            grader, projection, by_pair, start, request.max_iterations, most
         )
 
     return partial(_answer, AVI, model, request, run)

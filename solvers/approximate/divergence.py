@@ -1,6 +1,7 @@
 """Tells iterates that run away from those that are only slow, or that wander within bounds."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ STRETCHES = 8
 NOISE = 1e-9
 # A change this small beside the values is rounding.
 ROUNDING = 1e-13
+# Wandering: the recent path's two halves are about equally long, and its ends near each other.
+_STEADY, _HEADWAY, _BETWEEN_MARKS = 0.7, 0.25, 16
 
 
 class Watch:
@@ -49,7 +52,7 @@ class Watch:
             if self.has_settled(short) or (due and self._is_calming()):
                 return False
             if (values := next(later, None)) is None:
-                return self._is_escaping()
+                return self.is_escaping()
             self.record(values)
         return True
 
@@ -64,12 +67,34 @@ class Watch:
     def _is_calming(self) -> bool:
         return bool((_ratios(self.changes) < 1 - NOISE).all())
 
-    def _is_escaping(self) -> bool:
+    def is_escaping(self) -> bool:
         """Whether the values keep growing: ever faster, or steadily and already out of reach."""
         if len(self.sizes) < 2 * STRETCHES or not (_ratios(self.sizes) > 1).all():
             return False
         pace = _ratios(self.changes).min()
         return bool(pace > 1 + NOISE or (pace > 1 - NOISE and self.sizes[-1] > 2 * self.reach))
+
+
+class Wandering:
+    """Tells when the iterates keep moving at one pace, and get nowhere."""
+
+    def __init__(self, start: Floats) -> None:
+        self._latest, self._steps, self._path = start, 0, 0.0
+        self._marks = deque([(0.0, start)], maxlen=5)
+
+    def shows_in(self, values: Floats) -> bool:
+        self._steps += 1
+        self._path += float(np.abs(values - self._latest).sum())
+        self._latest = values
+        if self._steps % _BETWEEN_MARKS:
+            return False
+        self._marks.append((self._path, values))
+        if len(self._marks) < 5:
+            return False
+        (first, origin), (middle, _) = self._marks[0], self._marks[2]
+        earlier, later = middle - first, self._path - middle
+        steady = _STEADY * max(earlier, later) < min(earlier, later)
+        return steady and float(np.abs(values - origin).sum()) < _HEADWAY * (earlier + later)
 
 
 class Runaway(Diverged):

@@ -20,7 +20,7 @@ from solvers.exact.solution import Options
 from solvers.exact.target import target_of
 from solvers.model import Model
 
-Stop = Literal["settled", "cycle", "max-iterations", "endless-policy"]
+Stop = Literal["settled", "cycle", "wandering", "max-iterations", "endless-policy"]
 
 # The first rounds of a trace keep their tables, up to this many numbers in all.
 TRACE_VALUES = 100_000

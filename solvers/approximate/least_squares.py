@@ -58,16 +58,25 @@ def gram_of(design: Design, points: Indices, weight: Floats | None, budget: Budg
         if weight is not None:
             rows *= np.sqrt(weight[block, None])
         gram += rows.T @ rows
-    if not np.isfinite(gram).all():
-        raise InvalidRequest("The features are too large to square. Rescale or clip the inputs.")
+    return _finite(gram)
+
+
+def jittered(gram: Matrix, ridge: float) -> Matrix:
+    """In place."""
+    np.fill_diagonal(gram, gram.diagonal() + _addition(_finite(gram.diagonal()), ridge))
     return gram
+
+
+def _finite(squares: Matrix) -> Matrix:
+    if not np.isfinite(squares).all():
+        raise InvalidRequest("The features are too large to square. Rescale or clip the inputs.")
+    return squares
 
 
 def _dense_solver(
     design: Design, points: Indices, weight: Floats | None, ridge: float, budget: Budget
 ) -> Solver:
-    gram = gram_of(design, points, weight, budget)
-    gram += np.diag(_addition(gram.diagonal(), ridge))
+    gram = jittered(gram_of(design, points, weight, budget), ridge)
     return partial(linalg.cho_solve, linalg.cho_factor(gram), check_finite=False)
 
 

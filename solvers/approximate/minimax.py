@@ -1,19 +1,17 @@
 """The L-infinity projection: the weights whose largest error is least."""
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linprog
 
+from solvers.approximate.chebyshev import chebyshev_fit
 from solvers.approximate.design import Cells, Design, values_at
-from solvers.approximate.divergence import largest
+from solvers.approximate.divergence import ROUNDING, largest
 from solvers.approximate.least_squares import by_output
 from solvers.arrays import Floats, Indices, Integers, Matrix
 from solvers.budget import Budget
-from solvers.errors import NotConverged
 
-_SLACK = 1e-7  # as a share of the largest error: HiGHS's own feasibility tolerance
-# The next fit starts from the cells with the largest errors, this many for each weight.
-_KEPT = 4
+_SLACK = 1e-7  # as a share of the largest error
+# The next fit starts from the cells with the largest errors: so many, and more for each weight.
+_KEPT, _KEPT_A_WEIGHT = 500, 4
 
 
 class Minimax:
@@ -23,7 +21,8 @@ class Minimax:
         self._design, self._budget = design, budget
         self._members = by_output(cells, outputs)
         self._points = [cells.point[members] for members in self._members]
-        self._held = [_spread(len(members), 2 * len(design.kept) + 64) for members in self._members]
+        self._kept = _KEPT + _KEPT_A_WEIGHT * len(design.kept)
+        self._held = [_spread(len(members), self._kept) for members in self._members]
         self._weights = np.zeros((outputs, len(design.kept)))
 
     def __call__(self, targets: Floats) -> Matrix:
@@ -43,44 +42,20 @@ class Minimax:
         return np.asarray((low + high) / 2)
 
     def _exchange(self, output: int, targets: Floats) -> Floats:
-        points, held = self._points[output], self._held[output]
-        # Solving for a scaled correction keeps HiGHS's tolerances relative to what is left.
+        design, points, held = self._design, self._points[output], self._held[output]
         weights: Floats = self._weights[output]
-        errors = targets - self._values(weights, points)
-        scale = largest(errors)
-        while scale > 0:
-            step, least = self._program(points[held], errors[held] / scale)
-            excess = np.abs(errors / scale - self._values(step, points)) - least
-            nearest = held[np.argsort(-excess[held])[: _KEPT * len(weights)]]
-            excess[held] = 0
-            violated = np.flatnonzero(excess > _SLACK)
+        while True:
+            rows = design.rows(points[held]) if design.is_sparse else design.values[points[held]]
+            # As a correction, so that features which these cells lack keep their weights.
+            weights = weights + chebyshev_fit(rows, targets[held] - rows @ weights, self._budget)
+            errors = np.abs(targets - self._values(weights, points))
+            allowed = (1 + _SLACK) * errors[held].max() + ROUNDING * largest(targets)
+            violated = np.flatnonzero(errors > allowed)
             if not len(violated):
-                self._held[output] = nearest
-                return weights + scale * step
-            violated = violated[np.argsort(-excess[violated])]
-            held = np.append(held, violated[_spread(len(violated), len(weights) + 8)])
-        return weights
-
-    def _program(self, points: Indices, targets: Floats) -> tuple[Floats, float]:
-        """Minimise t subject to -t <= features . weights - target <= t."""
-        self._budget.check()
-        rows, bound = self._design.rows(points), sparse.csr_array(-np.ones((len(points), 1)))
-        cost = np.append(np.zeros(rows.shape[1]), 1.0)
-        # SciPy's stubs do not know that HiGHS takes a sparse matrix.
-        solved = linprog(  # type: ignore[call-overload]
-            cost,
-            sparse.block_array([[rows, bound], [-rows, bound]]),
-            np.concatenate((targets, -targets)),
-            bounds=(None, None),
-            options={"presolve": False, "time_limit": max(0.0, self._budget.remaining)},
-        )
-        self._budget.check()
-        if solved.x is None:
-            raise NotConverged(
-                "The linear program of the L-infinity projection failed, as it can where features "
-                'are nearly redundant. Use fewer, or "projection": "least-squares".'
-            )
-        return solved.x[:-1], float(solved.x[-1])
+                self._held[output] = np.sort(held[np.argsort(-errors[held])[: self._kept]])
+                return weights
+            violated = violated[np.argsort(-errors[violated])]
+            held = np.append(held, violated[_spread(len(violated), self._kept // 2)])
 
     def _values(self, weights: Floats, points: Indices) -> Floats:
         return values_at(self._design, weights[None].copy(), Cells(points, np.zeros_like(points)))

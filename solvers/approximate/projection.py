@@ -7,6 +7,7 @@ from solvers.approximate.regression import Fitting, regression_on
 from solvers.arrays import Floats
 from solvers.budget import Budget
 from solvers.errors import TooLarge
+from solvers.functions.features import GIVEN
 from solvers.functions.fitted import Function
 from solvers.functions.linear import Linear
 from solvers.functions.space import States, pair_keys
@@ -17,6 +18,10 @@ MAX_FEATURE_VALUES = 1 << 28
 
 def is_table(function: Function) -> bool:
     return isinstance(function, Linear) and function.is_table
+
+
+def _averages(function: Function) -> bool:
+    return isinstance(function, Linear) and function.active == 1 and function.basis.kind != GIVEN
 
 
 def check_size(function: Function, layout: Layout) -> None:
@@ -40,6 +45,7 @@ class Projection:
         budget: Budget,
     ) -> None:
         self.is_linear = isinstance(fitting.function, Linear)
+        self.may_wander = fitting.minimax and not _averages(fitting.function)
         self._size = len(layout.action) if by_pair else layout.size
         self.look_ahead = fitting.look_ahead(self._size)
         self._taking_part = slice(None) if by_pair else ~layout.terminal

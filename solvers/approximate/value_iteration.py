@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from solvers.approximate.bounds import value_iteration_bound
-from solvers.approximate.divergence import Runaway, Watch, largest
+from solvers.approximate.divergence import Runaway, Wandering, Watch, largest
 from solvers.approximate.grading import Approximation, Grader, Round, Tables
 from solvers.approximate.greedy import Greedy
 from solvers.approximate.projection import Projection
@@ -15,6 +15,8 @@ from solvers.exact.operators import backup
 # Every new policy is evaluated until the evaluations have covered this many transitions.
 # After that, only those of iterations 1, 2, 4, 8 and so on, and the last.
 MEASURED_ROWS = 30_000_000
+# A step this short beside the error of an L-infinity fit may be the linear program's own noise.
+_NEGLIGIBLE = 1e-5
 
 
 class Iterate(NamedTuple):
@@ -29,13 +31,15 @@ def approximate_value_iteration(
     projection: Projection,
     by_pair: bool,
     start: Floats,
-    max_iterations: int,
+    limit: int | None,
+    usual_limit: int,
 ) -> Approximation:
+    max_iterations = limit or usual_limit
     gamma = grader.gamma
     optimum = grader.q_of(grader.optimum) if by_pair else grader.optimum
     initial_error = largest(optimum - start) + grader.accuracy
     reach = 2 * largest(optimum) + largest(start) + grader.model.largest_reward
-    watch = Watch(reach, start)
+    watch, wandering = Watch(reach, start), Wandering(start)
     allowance = MEASURED_ROWS // len(grader.model.dynamics.next_state)
     # Steps this short leave a contraction within the tolerance of its fixed point.
     short = grader.tolerance * max(1 - gamma, 1e-3 * (gamma == 1)) / 4
@@ -45,8 +49,11 @@ def approximate_value_iteration(
     iterates = _iterates(grader, projection, by_pair, start)
     for iteration, now in enumerate(iterates, start=1):
         watch.record(now.held)
-        settled = watch.has_settled(short)
-        last = settled or iteration == max_iterations
+        settled, wanders = watch.has_settled(short), False
+        if projection.may_wander:
+            settled = watch.has_settled(max(short, _NEGLIGIBLE * now.error))
+            wanders = wandering.shows_in(now.held) and not (limit or watch.is_escaping())
+        last = settled or wanders or iteration == max_iterations
         worst = max(worst, now.error)
         known = grader.knows(now.policy)
         allowance -= not known
@@ -65,7 +72,7 @@ def approximate_value_iteration(
             break
         grader.budget.check(iteration / max_iterations)
 
-    if not settled and watch.runs_away(
+    if not (settled or wanders) and watch.runs_away(
         (later.held for later in iterates), projection.look_ahead, short
     ):
         raise Runaway(watch, rounds)
@@ -73,7 +80,7 @@ def approximate_value_iteration(
         values=now.values,
         q=now.held if by_pair else grader.q_of(now.values),
         policy=now.policy,
-        stopped="settled" if settled else "max-iterations",
+        stopped="settled" if settled else "wandering" if wanders else "max-iterations",
         loss_bound=rounds[-1].loss_bound,
         rounds=rounds,
     )

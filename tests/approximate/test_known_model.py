@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.optimize import linprog
 
 from tests.approximate.dense import array, random_dense
 
@@ -57,6 +58,40 @@ def test_the_l_infinity_projection_is_chebyshevs_line(api):
     answer = solve(api, AVI, mdp, function={"type": "linear", "degree": 1}, projection="l-infinity")
     assert array(answer["V"]) == approx(x - 1 / 8, abs=1e-6)
     assert answer["approximation_error"] == approx(1 / 8)
+
+
+@pytest.mark.parametrize("kind", ["dense", "redundant", "unscaled", "powers", "indicators"])
+@pytest.mark.parametrize("states", [30, 1500])
+def test_the_l_infinity_fit_is_as_good_as_a_general_solvers(api, kind, states):
+    rng = np.random.default_rng(states)
+    plain, rewards = rng.normal(size=(states, 8)), rng.standard_t(3, states)
+    if kind == "indicators":
+        plain = (plain > 0.5) * 1.0
+    elif kind == "powers":
+        plain = np.vander(np.linspace(0, 1, states), 7)
+    given = {"redundant": plain[:, [0, 0, *range(7)]] + plain[:, -1:] * (np.arange(9) > 0)}
+    given["unscaled"] = plain * 10.0 ** np.arange(-6, 10, 2)[: plain.shape[1]]
+    features, one = given.get(kind, plain), np.ones((states, 1))
+    limits = np.block([[plain, -one], [-plain, -one]]), np.append(rewards, -rewards)
+    least = linprog(np.eye(plain.shape[1] + 1)[-1], *limits, bounds=(None, None)).fun
+    rows = {"state": list(range(states)), "next_state": list(range(states))}
+    rows |= {"reward": rewards.tolist(), "action": [0] * states, "probability": [1] * states}
+    function = {"type": "linear", "features": features.tolist()}
+    answer = solve(
+        api, AVI, {"gamma": 0, "transitions": rows}, function=function, projection="l-infinity"
+    )
+    assert np.abs(array(answer["V"]) - rewards).max() == approx(least, rel=1e-5)
+    assert answer["stopped"] == "settled"
+
+
+def test_l_infinity_fits_that_get_nowhere_are_stopped(api):
+    grid = {"map": ["." * 12] * 11 + ["." * 11 + "G"], "slip": 0.1}
+    mdp = {"example": "gridworld", "params": grid, "gamma": 0.95}
+    options = {"function": {"type": "linear", "order": 7}, "projection": "l-infinity"}
+    stopped = solve(api, AVI, mdp, **options)
+    longer = solve(api, AVI, mdp, **options, max_iterations=2 * stopped["iterations"])
+    assert (stopped["stopped"], longer["stopped"]) == ("wandering", "max-iterations")
+    assert stopped["error_bound"] < 2 * longer["error_bound"]
 
 
 @pytest.mark.parametrize("decay", [0, 0.7, 1])
