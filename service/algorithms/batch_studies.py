@@ -32,7 +32,7 @@ from solvers.approximate.recipe import (
 from solvers.approximate.sources import MOST_ROWS, Source
 from solvers.arrays import Floats
 from solvers.budget import Budget
-from solvers.errors import InvalidRequest, TooLarge
+from solvers.errors import InfiniteValue, InvalidRequest, TooLarge
 from solvers.functions.space import Space
 from solvers.learning.grading import Grader
 from solvers.learning.world import episode_starts
@@ -123,6 +123,12 @@ class LogStudy(BatchStudy):
     def __init__(self, dataset: Dataset, request: Fitted) -> None:
         if request.max_episode_steps:
             raise InvalidRequest("A log's episodes are as they were. Remove max_episode_steps.")
+        endless = dataset.discount == 1 and dataset.reward.any() and not dataset.terminated.any()
+        if endless and not (isinstance(dataset.states, LabelledStates) or request.iterations):
+            raise InfiniteValue(
+                "At gamma 1 the rewards add up for ever, since no row of the log is terminated. "
+                "Lower gamma, or mark the rows that end an episode."
+            )
         # There is nothing to draw, so a budget counts passes over the log.
         if (passes := request.episodes or request.steps) and not request.iterations:
             request = request.model_copy(

@@ -126,9 +126,13 @@ def reach(batch: Batch) -> float:
     return max(map(abs, possible_values(batch.dataset))) or float(not batch.is_linear)
 
 
+def is_absurd(values: Floats, reach: float) -> bool:
+    return not np.abs(values).mean() <= _ABSURD * reach
+
+
 def refuse_absurd(values: Floats, reach: float) -> None:
-    typical = float(np.abs(values).mean())
-    if not typical <= _ABSURD * reach:
+    if is_absurd(values, reach):
+        typical = float(np.abs(values).mean())
         raise Diverged(
             f"The fitted values are about {typical:.3g} in size, though the rewards cannot add up "
             f"to more than {reach:.3g}. {_ADVICE}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from solvers.approximate.batches import Batch, Picks
 from solvers.approximate.divergence import Watch
-from solvers.approximate.fitted_q import Outcome, Plan, reach, refuse_absurd
+from solvers.approximate.fitted_q import Outcome, Plan, is_absurd, reach, refuse_absurd
 from solvers.approximate.fixed_point import repeat, solve_affine
 from solvers.approximate.targets import Target
 from solvers.arrays import Floats
@@ -84,7 +84,9 @@ def _guarded(batch: Batch, plan: Plan, budget: Budget) -> Outcome:
         weights = repeat(fit, weights, _FITS_A_ROUND)
         solved = lstd_q(batch, target, batch.best(weights)[1], weights, budget)
         before, after = residual(weights), residual(solved)
-        weights, left = (solved, after) if after < before else (weights, before)
+        # Clipping hides a wild solution from the residual.
+        better = after < before and not is_absurd(batch.best(solved)[0], watch.reach)
+        weights, left = (solved, after) if better else (weights, before)
         watch.record(target.look(batch, weights).values)
         if left <= plan.short_step(batch, watch.sizes[-1]):
             return Outcome(weights, "settled", watch.changes)

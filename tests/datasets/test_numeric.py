@@ -123,3 +123,15 @@ def test_act_names_the_numbers_that_it_needs(api, state):
 def test_samples_of_a_simulator_drive_the_car_up(api):
     result = learn(api, mdp={"example": "mountain-car"}, steps=2000, max_iterations=200)
     assert result["greedy"]["mean_return"] > -150
+
+
+def test_rewards_that_add_up_for_ever_do_not_pass_for_settled(api):
+    points = np.random.default_rng(0).random((200, 2)).tolist()
+    rows = [(x, min(i % 4, 1), min(1 + i % 4, 2), y) for i, (x, y) in enumerate(points)]
+    endless = {"algorithm": "lspi", "dataset": {"id": store(api, rows), "gamma": 1}}
+    assert api.post("/jobs", json=endless).json()["type"] == "infinite-value"
+    rows += [(x, 2, 0, x, True) for x, _ in points[:50]]
+    result = learn(api, "lspi", dataset={"id": store(api, rows), "gamma": 1}, holdout=0)
+    answer = act(api, result, [0.5])
+    assert answer["actions"] == [1] and answer["Q"][0]["1"] - answer["Q"][0]["0"] == approx(1, 0.1)
+    assert result["stopped"] == "max-iterations"
