@@ -51,6 +51,13 @@ class Result:
     def get(self, name: str) -> Any:
         return self.fields.get(name, self.hidden.get(name))
 
+    def variant(self, number: int | None = None) -> "Result":
+        """One of those that `vary` made, by default the best. Without `vary`, the only one."""
+        if "variants" not in self.fields:
+            return self
+        number = self.fields["best_variant"] if number is None else number
+        return Result(self.fields["variants"][number], self.layout, self.hidden["variants"][number])
+
     def hiding(self, names: Collection[str]) -> "Result":
         shown = {name: value for name, value in self.fields.items() if name not in names}
         hidden = {name: value for name, value in self.fields.items() if name in names}

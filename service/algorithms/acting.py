@@ -52,11 +52,9 @@ def _chosen_variant(result: Result, variant: int | None) -> Result:
     number = result.fields.get("best_variant", 0) if variant is None else variant
     if number >= len(variants):
         raise InvalidRequest(f"variant must be less than {len(variants)}, the number there are.")
-    if "variants" not in result.fields:
-        return result
     if "error" in variants[number]:
         raise InvalidRequest(f"Variant {number} diverged, so it has no policy. Choose another.")
-    return Result(variants[number], result.layout, result.hidden["variants"][number])
+    return result.variant(number)
 
 
 def _act_on_labels(result: Result, layout: Layout, states: Sequence[State]) -> dict[str, Any]:

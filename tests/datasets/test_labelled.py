@@ -172,3 +172,18 @@ def test_act_answers_alike_after_a_restart(tmp_path):
     with running_server(tmp_path) as server, httpx.Client(base_url=server.url, timeout=300) as api:
         assert [act(api, *each) for each in zip(results, asked, strict=True)] == before
     assert [answer["actions"] for answer in before] == [["stay"], [-1, 1]]
+
+
+def test_a_table_of_several_variants_is_the_best_ones(api):
+    request = {"mdp": {"example": "chain-walk"}, "vary": {"steps": [2, 2000]}}
+    result = learn(api, **request)
+    table = api.get(f"/jobs/{result['job']}/result", headers={"Accept": "text/csv"})
+    values = [float(line.split(",")[1]) for line in table.text.splitlines()[1:]]
+    assert table.headers["X-Best-Variant"] == "1"
+    assert values == list(result["variants"][1]["V"].values())
+
+
+def test_a_log_sent_as_a_model_is_pointed_to_datasets(api):
+    text, query = "state,action,reward,next_state\na,go,1,a\n", {"algorithm": "lspi", "gamma": 0.9}
+    answer = api.post("/jobs", content=text, params=query, headers={"Content-Type": "text/csv"})
+    assert answer.status_code == 422 and "POST /datasets" in answer.json()["detail"]

@@ -99,4 +99,6 @@ def _require_columns(raw: RawTable, typed: dict[str, str]) -> None:
         near = suggestion(role, raw.others(typed.values())).replace("Did you mean", "Is it")
         faults.add(f"The table has no {role}{other} column.{near}")
     faults.add(f"Add or rename columns; it has {present}.")
+    if list(missing) == ["probability"]:
+        faults.add("If its rows are logged steps, send it to POST /datasets instead.")
     faults.raise_if_any()

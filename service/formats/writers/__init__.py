@@ -23,7 +23,14 @@ _WRITERS: dict[str, Callable[[Result], bytes]] = {
 ANSWER_TYPES = (*_WRITERS, *plots.PLOT_TYPES)
 
 _TABLE_TYPES = (media.CSV, media.PARQUET)
-_IN_HEADERS = ("converged", "error_bound", "policy_loss_bound", "start_value", "ignored_columns")
+_IN_HEADERS = (
+    "converged",
+    "error_bound",
+    "policy_loss_bound",
+    "start_value",
+    "best_variant",
+    "ignored_columns",
+)
 _LONGEST_HEADER = 2000
 
 
@@ -47,6 +54,8 @@ def render(result: Result, media_type: str, http: Request) -> Response:
     if media_type in plots.PLOT_TYPES:
         drawing = plots.draw({"": result}, media_type, plots.plot_options(http.query_params))
         return Response(drawing.content, 200, headers | drawing.headers, media_type)
+    if media_type in _TABLE_TYPES:
+        result = result.variant()
     check_size(result, media_type, services(http).settings.max_result_bytes)
     return Response(_WRITERS[media_type](result), 200, headers, media_type)
 

@@ -46,7 +46,10 @@ def label_series(labels: Labels) -> pl.Series:
 def _frame(result: Result) -> pl.DataFrame:
     layout, values = result.layout, result.get("V")
     if layout is None or not isinstance(values, ByState):
-        raise NotAcceptable("This result has no value for each state. Ask for JSON or npz.")
+        raise NotAcceptable(
+            "This result has no value for each state. Ask for JSON or npz. Where states are "
+            "numeric, POST /jobs/{id}/act gives the values at those you name."
+        )
     count, policy, chances = len(layout.states), result.get("policy"), None
     state = np.arange(count)
     pair = policy.array[:count] if isinstance(policy, ChosenActions) else np.full(count, -1)
