@@ -12,7 +12,7 @@ from service.admission import Lane
 from service.context import Services
 from service.datasets import Datasets
 from service.errors import answer_errors_as_problems
-from service.formats.openapi import ERROR_RESPONSES, describe_request_bodies
+from service.formats.openapi import ERROR_RESPONSES, serve_openapi
 from service.jobs.engine import Jobs
 from service.models import Models
 from service.operations.access import Access, Cors
@@ -60,8 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Solves Markov decision processes with proven bounds, and runs learning jobs.",
         openapi_tags=[{"name": name} for name in ("Solve", "Jobs", "Models", "Datasets")],
         lifespan=lifespan,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         responses=ERROR_RESPONSES,
     )
     app.state.is_closing = lambda: False
@@ -76,7 +75,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(examples.router)
     app.include_router(metrics.router)
     serve_pages(app)
-    describe_request_bodies(app)
+    serve_openapi(app)
     _surround(app, settings)
     return app
 

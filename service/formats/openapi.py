@@ -1,9 +1,12 @@
 """Describes, in OpenAPI, the routes that read their own bodies and write their own answers."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastapi import FastAPI
+import orjson
+from cachetools import cached
+from fastapi import FastAPI, Response
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
@@ -83,19 +86,24 @@ def other_forms(media_types: Sequence[str]) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {name: _FILE for name in media_types if name != media.JSON}}}
 
 
-def describe_request_bodies(app: FastAPI) -> None:
-    """Make the document hold the schemas that `request_body` was given."""
-    make = app.openapi
+def serve_openapi(app: FastAPI) -> None:
+    """The document, with the schemas that `request_body` was given.
 
-    def openapi() -> dict[str, Any]:
-        if app.openapi_schema is None:
-            _resolve(make())
-        return make()
+    It takes a second to make, so unlike FastAPI's own route this one runs on a thread.
+    """
 
-    app.openapi = openapi  # type: ignore[method-assign]
+    @cached({}, condition=threading.Condition())
+    def document() -> bytes:
+        return orjson.dumps(_resolved(app.openapi()))
+
+    app.add_route(
+        "/openapi.json",
+        lambda _: Response(document(), media_type=media.JSON),
+        include_in_schema=False,
+    )
 
 
-def _resolve(document: dict[str, Any]) -> None:
+def _resolved(document: dict[str, Any]) -> dict[str, Any]:
     references, definitions = models_json_schema(
         [(schema, "validation") for schema in _SCHEMAS], ref_template=_REFERENCE
     )
@@ -114,3 +122,4 @@ def _resolve(document: dict[str, Any]) -> None:
             body = operation.get("requestBody", {}).get("content", {}).get(media.JSON, {})
             if choices := [references[_SCHEMAS[i], "validation"] for i in body.pop(_PENDING, ())]:
                 body["schema"] = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    return document

@@ -49,7 +49,11 @@ Key = Annotated[
 def _with_name(algorithm: Algorithm[Any]) -> type[BaseModel]:
     name: Any = Literal[algorithm.name]
     title = f"{algorithm.name.title().replace('-', '')}Job"
-    return create_model(title, __base__=algorithm.request, algorithm=(name, ...))
+    # Only OpenAPI needs these classes, so the start does not wait for their schemas.
+    later = {"defer_build": True}
+    return create_model(
+        title, __base__=algorithm.request, __cls_kwargs__=later, algorithm=(name, ...)
+    )
 
 
 _SUBMISSION = request_body(
