@@ -49,8 +49,8 @@ Key = Annotated[
 def _with_name(algorithm: Algorithm[Any]) -> type[BaseModel]:
     name: Any = Literal[algorithm.name]
     title = f"{algorithm.name.title().replace('-', '')}Job"
-    # Only OpenAPI needs these classes, so the start does not wait for their schemas.
-    later = {"defer_build": True}
+    # Only OpenAPI needs these classes, and a search for their source would slow every start.
+    later = {"defer_build": True, "use_attribute_docstrings": False}
     return create_model(
         title, __base__=algorithm.request, __cls_kwargs__=later, algorithm=(name, ...)
     )
