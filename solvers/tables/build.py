@@ -1,5 +1,6 @@
 """From a table to the validated model: every rule of a model is applied here."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +20,8 @@ from solvers.tables.table import ROW_SUM_TOLERANCE, Table
 _ROWS_NAMED = 6
 # So that a sum typed as exactly 0.99999 is within the tolerance, however it was rounded.
 _ROUNDING = 1e-12
+_UNSEEN = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+_IDLE_ENDING = re.compile(r"\.0*$")
 
 
 def build_model(
@@ -163,14 +166,16 @@ def _check_twins(table: Table, layout: Layout, start: Start | None, faults: Faul
     twins = [
         (state, spelled[name])
         for state in map(int, (~entered).nonzero()[0])
-        if len(name := loosely(table.states[state])) > 2 and name in spelled
+        # Short names such as `a` and `A` often differ on purpose.
+        if (name := loosely(table.states[state])) in spelled and (len(name) > 2 or name.isdigit())
         if actions(spelled[name]) and actions(state).isdisjoint(actions(spelled[name]))
     ]
     faults.extend((fault(*pair) for pair in twins), len(twins))
 
 
 def loosely(label: Label) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
+    text = _UNSEEN.sub("", unicodedata.normalize("NFKC", str(label)).casefold())
+    return _IDLE_ENDING.sub("", " ".join(text.split()))
 
 
 def _where(table: Table, rows: Integers) -> str:

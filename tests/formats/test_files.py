@@ -164,6 +164,11 @@ BROKEN = {
         CLEAN.replace("worn,repair", "Worn,repair"),
         ["'Worn' (row 5)", "'worn'?"],
     ),
+    "a state with an invisible character": (
+        CLEAN.replace("worn,repair", "worn\u200b,repair"),
+        ["(row 5)", "'worn'?"],
+    ),
+    "a state as a decimal": (HEAD + "\n1,a,1,1,1\n1.0,b,1,1,5\n", ["'1.0' (row 3)"]),
     "no header": (ROWS, ["header"]),
     "no rows": (HEAD, ["no rows"]),
     "blank": ("\n \n", ["header"]),
@@ -296,6 +301,11 @@ def test_a_parquet_page_that_declares_a_negative_length(api):
     body = file.getvalue().replace(b"\x2c\x15\x08", b"\x2c\x15\x07")
     assert body != file.getvalue()
     assert_refused(post_file(api, body, media.PARQUET), "damaged", status=400)
+
+
+def test_a_null_reward_in_parquet_is_not_taken_for_0(api):
+    body = FILES[media.PARQUET]([(0, 0, 0, 1, 1.5), (0, 1, 0, 1, None)])
+    assert_refused(post_file(api, body, media.PARQUET), "Row 2, column 'reward'")
 
 
 def test_parquet_column_types(api):

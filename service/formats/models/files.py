@@ -50,8 +50,10 @@ def read_file(raw: RawTable, wishes: Wishes) -> Source:
     # A constraint may spell `cost` as the file does.
     named = [role for role in PAYOFFS if typed.get(role) in further.values()]
     payoff = choose_payoff(typed, replace(wishes, further_columns=named))
-    kinds = dict.fromkeys(further.values(), Kind.AMOUNTS)
-    kinds = {name: _KINDS.get(role, Kind.AMOUNTS) for role, name in typed.items()} | {
+    # People leave a cell empty for 0, but a null in Parquet is what pandas makes of NaN.
+    amounts = Kind.NUMBERS if raw.typed else Kind.AMOUNTS
+    kinds = dict.fromkeys(further.values(), amounts)
+    kinds = {name: _KINDS.get(role, amounts) for role, name in typed.items()} | {
         name: kind for name, kind in kinds.items() if name not in typed.values()
     }
     read = raw.read_by_codes(kinds)
@@ -88,7 +90,7 @@ def _require_columns(raw: RawTable, typed: dict[str, str]) -> None:
     if not missing:
         return
     present = ", ".join(map(quoted, raw.others(())[:20])) or "none"
-    if not typed:
+    if not (typed or raw.typed):
         raise InvalidModel(
             "No header was found. Begin the table with the row "
             f"{','.join(REQUIRED)},reward. Its first row has: {present}."
