@@ -131,7 +131,7 @@ def test_a_file_with_both_marks_settles_no_ambiguous_number(api):
 
 
 def test_a_mark_that_shows_late_cannot_contradict_the_rows_above(api):
-    rows = [(state, 0, state, 1, "1.500", "x" * 1500) for state in range(3000)]
+    rows = [(state, 0, state, 1, "1.500", "x" * 900) for state in range(3000)]
     text = as_csv([*rows, (-1, 0, 0, 1, "2,5")], (*HEADER, "note"))
     assert_refused(post_file(api, text), "Row 3002", "'2,5'", "decimal point")
     assert solved(post_file(api, text, gamma=0, decimal="comma"))["V"]["0"] == pytest.approx(1500)

@@ -19,7 +19,7 @@ from service.formats.tables.raw import Batch, RawTable
 from service.uploads import Upload
 from solvers.errors import InvalidModel, TooLarge
 
-PIECE_BYTES = 2**22
+PIECE_BYTES = 2**21
 _SAMPLE_CHARACTERS = 2**16
 _CELLS_IN_A_BATCH = 2**16
 _SEPARATORS = {media.CSV: ",;\t|", media.TSV: "\t,;|"}
