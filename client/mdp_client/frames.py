@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ RESERVED = {
     "request",
 }
 SHARING_SAMPLE = 2**20
+THREADS = 3  # a table has three columns of labels, and hashing them releases the GIL
 
 
 def is_frame(thing: object) -> bool:
@@ -30,11 +32,14 @@ def is_frame(thing: object) -> bool:
 def table_arrays(table: Any) -> Arrays:
     """A column of anything but numbers goes as codes, with its distinct labels beside it."""
     arrays: Arrays = {}
-    for given, column in _columns(table):
+    columns = _columns(table)
+    with ThreadPoolExecutor(THREADS) as threads:
+        encoded = list(threads.map(_encoded, [column for _, column in columns]))
+    for (given, _), (array, labels) in zip(columns, encoded, strict=True):
         name = f"{given} " if given in RESERVED else str(given)
         if name in arrays:
             raise ValueError(f"The table has two columns named {given!r}. Rename one.")
-        arrays[name], labels = _encoded(column)
+        arrays[name] = array
         if labels is not None:
             texts = ["" if label is None else str(label) for label in labels]
             arrays[f"{name}.labels"] = np.array(texts, dtype=np.str_)
@@ -74,8 +79,8 @@ def _encoded_pandas(column: Any) -> tuple[NDArray[Any], list[Any] | None]:
         codes, distinct = column.astype(str).factorize()
     labels = np.asarray(distinct)
     if codes.min(initial=0) < 0:  # a missing cell
-        return codes + 1, [None, *distinct]
-    return (labels[codes], None) if labels.dtype.kind in "iu" else (codes, list(distinct))
+        return codes + 1, [None, *distinct.tolist()]
+    return (labels[codes], None) if labels.dtype.kind in "iu" else (codes, distinct.tolist())
 
 
 def _factorized(column: Any) -> tuple[NDArray[Any], Any]:
