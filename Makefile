@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-BENCHMARKS ?= exact total_reward service jobs learning fitted client
+BENCHMARKS ?= exact total_reward service formats jobs learning fitted client
 
 .PHONY: run test test-rest lint bench pins
 
