@@ -11,11 +11,13 @@ from pathlib import Path
 from service.jobs import database
 from service.storage import archive
 from tests.jobs.driving import CLIFF, MACHINE, TINY, ending, serving, submit
+from tests.servers import ROOT
 
 FOLDER = Path(__file__).parent / "old_data"
 TODAY = FOLDER / f"files-{archive.FORMAT_VERSION}-tables-{database.FORMAT_VERSION}.zip"
 KEY = {"Idempotency-Key": "kept"}
 LOG = "state,action,reward,next_state,terminated\na,go,0,b,false\nb,go,2,b,true\na,quit,1,a,true\n"
+PUMPS = "".join((ROOT / "examples/pump-log.csv").read_text().splitlines(keepends=True)[:300])
 CAR = {"algorithm": "sarsa", "mdp": {"example": "mountain-car"}, "episodes": 20, "seed": 1}
 POLE = {"algorithm": "dqn", "mdp": {"example": "cart-pole"}, "steps": 2000, "seed": 1}
 
@@ -37,7 +39,10 @@ def fill(data_dir):
             "algorithm": "fitted-q-iteration",
             "dataset": {"id": dataset.json()["id"], "gamma": 0.9},
         }
+        pumps = api.post("/datasets", content=PUMPS, headers={"Content-Type": "text/csv"})
+        measured = logged | {"dataset": {"id": pumps.json()["id"], "gamma": 0.9}, "seed": 1}
         jobs = [
+            finished(api, measured | {"function": {"type": "kernel", "landmarks": 20}}, [[2, 48]]),
             finished(api, exact, ["new", "worn"]),
             finished(api, TINY | {"vary": {"alpha": [0.1, 0.5]}}, [36]),
             finished(api, CAR, [[-0.5, 0.0]]),
