@@ -13,13 +13,12 @@ import time
 from functools import partial
 from statistics import median
 
-import httpx
 import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import PolynomialFeatures
 
 from benchmarks.logs import act, learn, upload
-from tests.servers import running_server
+from tests.jobs.driving import serving
 
 GAMMA, ITERATIONS, ACTIONS, FEATURES = 0.95, 50, 3, 4
 DEGREES = {"linear": 1, "quadratic": 2}
@@ -98,11 +97,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=[*DEGREES, "act"])
     parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_server(folder) as server,
-        httpx.Client(base_url=server.url, timeout=300) as api,
-    ):
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as api:
         print("| work | ours | scikit-learn | ratio | target | ours with its estimate |")
         print("|---" * 6 + "|")
         log = make_log(arguments.rows)

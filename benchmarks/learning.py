@@ -14,11 +14,10 @@ import time
 from functools import cache, partial
 
 import gymnasium
-import httpx
 import numpy as np
 
 from benchmarks import learning_peers as peers
-from tests.servers import running_server
+from tests.jobs.driving import serving
 
 CONTROL = ("q-learning", "dyna-q", "sarsa", "expected-sarsa", "semi-gradient-dp", "mc-control")
 SEEDS = 4
@@ -154,11 +153,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(SPEEDS))
     parser.add_argument("--dqn-steps", type=int, default=peers.DQN["steps"])
     arguments = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_server(folder) as server,
-        httpx.Client(base_url=server.url, timeout=600) as api,
-    ):
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as api:
         if SPEEDS.keys() & arguments.parts:
             header("work", "steps/s", "peer", "its steps/s", "ratio", "target", "return: ours, its")
         for part in arguments.parts:

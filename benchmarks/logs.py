@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import httpx
 import numpy as np
 
 from solvers.problems.simulators import cart_pole, mountain_car
-from tests.servers import running_server
+from tests.jobs.driving import serving
 
 
 @dataclass(frozen=True)
@@ -177,11 +176,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--settings", type=json.loads, default={})
     given = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_server(folder) as server,
-        httpx.Client(base_url=server.url, timeout=300) as api,
-    ):
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as api:
         print("| log | logged | rule | learned | its value | estimate | stopped | time |")
         print("|---" * 8 + "|")
         for name in given.worlds:
